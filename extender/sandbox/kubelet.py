@@ -1,0 +1,230 @@
+"""Plays the kubelet of every fake node, and the part of the node-lifecycle controller that tests ask for."""
+
+import asyncio
+import itertools
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
+from ipaddress import IPv4Address
+from typing import Any
+
+import aiohttp
+
+from extender.sandbox import admission
+from extender.sandbox.api import Api, ApiError, Object
+from extender.sandbox.mirror import Mirror
+from extender.sandbox.objects import app_of, condition, has_ended, name_of, node_of, taint, timestamp
+
+NEVER = math.inf
+
+_UNREACHABLE = "node.kubernetes.io/unreachable"
+_PRESSURE_TAINTS = {
+    "MemoryPressure": "node.kubernetes.io/memory-pressure",
+    "DiskPressure": "node.kubernetes.io/disk-pressure",
+    "PIDPressure": "node.kubernetes.io/pid-pressure",
+}
+
+
+class Kubelet:
+    """Starts each bound pod, or fails it if it overcommits its node, and removes each terminating one.
+
+    `pods` and `nodes` are live copies of the cluster's. `refused` names the pods that were failed.
+    """
+
+    def __init__(self, api: Api) -> None:
+        self.pods = Mirror(api, "pods")
+        self.nodes = Mirror(api, "nodes")
+        self.refused: list[str] = []
+        self._api = api
+        self._ready_after: dict[str, float] = {}
+        self._stop_after: dict[str, float] = {}
+        self._changed = asyncio.Event()
+        self._dead: set[str] = set()
+        self._nodes_by_name: dict[str, Object] = {}
+        self._admitted: dict[str, Counter[str]] = {}
+        self._used: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._stage: dict[str, str] = {}
+        self._work: dict[str, asyncio.Task[None]] = {}
+        self._addresses = (str(IPv4Address("10.128.0.1") + offset) for offset in itertools.count())
+        self._tasks = asyncio.TaskGroup()
+        self.pods.listeners.append(self._on_pod)
+        self.nodes.listeners.append(self._on_node)
+
+    async def run(self) -> None:
+        async with self._tasks:
+            self._tasks.create_task(self.nodes.run())
+            self._tasks.create_task(self.pods.run())
+
+    def delay(self, name: str, *, ready: float | None = None, stop: float | None = None) -> None:
+        """Sets the seconds (or NEVER) that pods take to become Ready and to stop, also for those that are waiting now.
+
+        `name` is a pod's name, the value of its `app` label, or `*` for all; the first of these that is set applies.
+        """
+        if ready is not None:
+            self._ready_after[name] = ready
+        if stop is not None:
+            self._stop_after[name] = stop
+        self._wake()
+
+    async def set_ready(self, pod: Object, ready: bool) -> None:
+        """Plays a readiness probe's change of mind."""
+        await self._report(pod, _running(pod, ready))
+
+    async def finish(self, pod: Object, phase: str = "Succeeded") -> None:
+        await self._report(pod, {"phase": phase, "conditions": [condition("Ready", "False")]})
+
+    async def kill_node(self, name: str, *, delete_pods: bool = True) -> None:
+        """The node stops answering: it is NotReady and tainted, and its pods are unready or deleted."""
+        self._dead.add(name)
+        await self._set_condition(name, "Ready", "Unknown")
+        await self.set_taints(name, _UNREACHABLE, ["NoSchedule", "NoExecute"])
+        for pod in await self._pods_on(name):
+            await (self._remove(pod) if delete_pods else self.set_ready(pod, False))
+
+    async def revive_node(self, name: str) -> None:
+        await self._set_condition(name, "Ready", "True")
+        await self.set_taints(name, _UNREACHABLE, [])
+        self._dead.discard(name)
+        self._wake()
+        for pod in await self._pods_on(name):
+            if pod["status"]["phase"] == "Running":
+                await self.set_ready(pod, True)
+
+    async def remove_node(self, name: str) -> None:
+        """Deletes the node and its pods, as when a machine is reclaimed."""
+        await self._api.delete("nodes", name)
+        for pod in await self._pods_on(name):
+            await self._remove(pod)
+        self._dead.discard(name)
+
+    async def set_pressure(self, name: str, on: bool = True, kind: str = "MemoryPressure") -> None:
+        await self.set_taints(name, _PRESSURE_TAINTS[kind], ["NoSchedule"] if on else [])
+        await self._set_condition(name, kind, str(on))
+
+    async def set_taints(self, name: str, key: str, effects: Sequence[str]) -> None:
+        """Leaves the node with one taint of this key for each effect; none lifts it."""
+        node = await self._api.get("nodes", name)
+        taints = [other for other in node["spec"].get("taints", ()) if other["key"] != key]
+        taints += [taint(key, effect) for effect in effects]
+        await self._api.patch("nodes", name, {"spec": {"taints": taints}})
+
+    async def _set_condition(self, name: str, kind: str, status: str) -> None:
+        patch = {"status": {"conditions": [condition(kind, status)]}}
+        await self._api.patch("nodes/status", name, patch, kind="strategic")
+
+    async def _pods_on(self, node: str) -> list[Object]:
+        return await self._api.list("pods", fields=f"spec.nodeName={node}")
+
+    def _on_node(self, change: str, node: Object) -> None:
+        if change == "DELETED":
+            self._nodes_by_name.pop(name_of(node), None)
+        else:
+            self._nodes_by_name[name_of(node)] = node
+        self._wake()
+
+    def _on_pod(self, change: str, pod: Object) -> None:
+        uid, node = pod["metadata"]["uid"], node_of(pod)
+        if node is None:
+            return
+        if change == "DELETED" or has_ended(pod):
+            self._used[node] -= self._admitted.pop(uid, Counter())
+        elif pod["status"]["phase"] == "Running":
+            self._hold_room(pod, node)  # It may have been started before this kubelet was.
+
+        if change == "DELETED":
+            self._stage.pop(uid, None)
+            self._assign(uid, None)
+        elif "deletionTimestamp" in pod["metadata"]:
+            if self._stage.get(uid) != "stopping":
+                self._stage[uid] = "stopping"
+                self._assign(uid, self._stop(pod))
+        elif pod["status"]["phase"] == "Pending" and uid not in self._stage:
+            self._stage[uid] = "starting"
+            self._assign(uid, self._start(pod, node))
+
+    def _assign(self, uid: str, work: Coroutine[Any, Any, None] | None) -> None:
+        if earlier := self._work.pop(uid, None):
+            earlier.cancel()
+        if work is not None:
+            self._work[uid] = self._tasks.create_task(work)
+
+    def _hold_room(self, pod: Object, node: str) -> None:
+        if (uid := pod["metadata"]["uid"]) not in self._admitted:
+            self._admitted[uid] = admission.demand(pod)
+            self._used[node] += self._admitted[uid]
+
+    async def _start(self, pod: Object, node: str) -> None:
+        while node in self._dead or node not in self._nodes_by_name:
+            await self._changed.wait()
+        if lacking := admission.shortage(self._nodes_by_name[node], self._used[node], admission.demand(pod)):
+            self.refused.append(name_of(pod))
+            message = f"Pod was rejected: the node has too little {lacking}"
+            await self._report(pod, {"phase": "Failed", "reason": f"OutOf{lacking}", "message": message})
+            return
+        self._hold_room(pod, node)
+        address = next(self._addresses)
+        started = {"startTime": timestamp(), "podIP": address, "podIPs": [{"ip": address}]}
+        at_once = _delay_of(pod, self._ready_after) == 0
+        await self._report(pod, {**started, **_running(pod, at_once)})
+        if not at_once:
+            await self._wait_out(pod, self._ready_after)
+            await self.set_ready(pod, True)
+
+    async def _stop(self, pod: Object) -> None:
+        await self._wait_out(pod, self._stop_after)
+        await self._remove(pod)
+
+    async def _wait_out(self, pod: Object, delays: dict[str, float]) -> None:
+        began = time.monotonic()
+        while True:
+            left = NEVER if node_of(pod) in self._dead else began + _delay_of(pod, delays) - time.monotonic()
+            if left <= 0:
+                return
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if left == NEVER else left):
+                    await self._changed.wait()
+
+    def _wake(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def _report(self, pod: Object, status: Object) -> None:
+        meta = pod["metadata"]
+        patch = {"metadata": {"uid": meta["uid"]}, "status": status}  # The UID guards against a reused name.
+        await _persist(lambda: self._api.patch("pods/status", meta["name"], patch, meta["namespace"], kind="strategic"))
+
+    async def _remove(self, pod: Object) -> None:
+        meta = pod["metadata"]
+        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}
+        await _persist(lambda: self._api.delete("pods", meta["name"], meta["namespace"], **options))
+
+
+def _delay_of(pod: Object, delays: dict[str, float]) -> float:
+    return next((delays[key] for key in (name_of(pod), app_of(pod), "*") if key in delays), 0)
+
+
+def _running(pod: Object, ready: bool) -> Object:
+    containers = [
+        {"name": each["name"], "image": each["image"], "ready": ready, "started": True, "state": {"running": {}}}
+        for each in pod["spec"]["containers"]
+    ]
+    conditions = [condition(kind, str(ready)) for kind in ("ContainersReady", "Ready")]
+    return {"phase": "Running", "conditions": conditions, "containerStatuses": containers}
+
+
+async def _persist(write: Callable[[], Awaitable[object]]) -> None:
+    """Repeats a write to a pod through an outage of the API server. A pod that is gone needs none."""
+    while True:
+        try:
+            await write()
+            return
+        except ApiError as error:
+            if error.status in (404, 409) or "metadata.uid" in str(error):
+                return
+            if error.status < 500 and error.status != 429:
+                raise
+        except (aiohttp.ClientError, OSError):
+            pass
+        await asyncio.sleep(0.1)
