@@ -1,0 +1,66 @@
+groups:
+  - name: evenkeel
+    rules:
+      - alert: EvenkeelDown
+        expr: absent(up{job="evenkeel"} == 1)
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No Evenkeel replica answers.
+          description: Pods are placed without it. If its second scheduler is down too, pods that name it stay Pending.
+      - alert: EvenkeelSchedulerHasNoLeader
+        expr: max(evenkeel_scheduler_has_leader) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The scheduler that calls Evenkeel has no leader.
+          description: Pods that name it stay Pending. Read the log of kube-scheduler.
+      - alert: EvenkeelCacheNotSynced
+        expr: evenkeel_cache_synced == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Evenkeel has not finished listing the cluster.
+          description: "{{ $labels.instance }} passes every node and scores them alike. Its log names what is failing."
+      - alert: EvenkeelCacheStale
+        expr: max by (instance) (evenkeel_cache_staleness_seconds) > 120
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Evenkeel has lost its watch on the API server.
+          description: "{{ $labels.instance }} places pods from old data and moves none."
+      - alert: EvenkeelSlow
+        expr: histogram_quantile(0.99, sum by (le, verb) (rate(evenkeel_request_duration_seconds_bucket[5m]))) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Evenkeel is slowing the scheduler down.
+          description: "One {{ $labels.verb }} call in a hundred takes over 100 ms. Check that Evenkeel has enough CPU."
+      - alert: EvenkeelRequestsFailing
+        expr: sum by (verb, cause) (rate(evenkeel_request_errors_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Calls from the scheduler are failing.
+          description: "{{ $labels.verb }} fails ({{ $labels.cause }}), so those pods are placed without Evenkeel."
+      - alert: EvenkeelMisconfigured
+        # The minimum, because a standby is never called and may say so.
+        expr: min by (check) (evenkeel_misconfiguration) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Evenkeel has found a mistake in its set-up.
+          description: "The check {{ $labels.check }} fails. The status page says what to change."
+      - alert: EvenkeelRebalancerPaused
+        expr: max by (reason) (evenkeel_rebalancer_paused) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Evenkeel has stopped moving pods.
+          description: "Moves are paused ({{ $labels.reason }})."
+      - alert: EvenkeelMovesFailing
+        expr: sum(increase(evenkeel_moves_total{outcome=~"missed|stalled"}[1h])) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: Pods are being moved for nothing.
+          description: Replacements land no better, or do not become Ready. Look at the events on the workloads.

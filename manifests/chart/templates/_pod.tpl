@@ -1,0 +1,154 @@
+{{- define "evenkeel.selector" -}}
+app.kubernetes.io/name: evenkeel
+app.kubernetes.io/component: server
+{{- end }}
+
+{{- define "evenkeel.labels" -}}
+app.kubernetes.io/name: evenkeel
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* The upstream release behind the cluster's version: v1.33.5-gke.1200 and v1.33.5+k3s1 both give v1.33.5. */}}
+{{- define "evenkeel.schedulerTag" -}}
+{{- $version := semver .Capabilities.KubeVersion.Version -}}
+v{{ $version.Major }}.{{ $version.Minor }}.{{ $version.Patch }}
+{{- with regexFind "^(alpha|beta|rc)\\.[0-9]+" $version.Prerelease }}-{{ . }}{{ end }}
+{{- end }}
+
+{{- define "evenkeel.containerSecurity" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end }}
+
+{{/* What the server's pods and the undo Job's pod share. */}}
+{{- define "evenkeel.podBasics" -}}
+# These pods must be able to start while Evenkeel is down.
+schedulerName: default-scheduler
+serviceAccountName: evenkeel
+priorityClassName: {{ .Values.priorityClassName | default "evenkeel" | quote }}
+# A Service named evenkeel would otherwise inject variables that look like settings.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- with .Values.nodeSelector }}
+nodeSelector: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- $tolerations := .Values.tolerations | default list }}
+{{- if eq .Values.install "extender-loopback" }}
+  {{- range list "node-role.kubernetes.io/control-plane" "CriticalAddonsOnly" }}
+    {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists") }}
+  {{- end }}
+{{- end }}
+{{- with $tolerations }}
+tolerations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* What every container that runs Evenkeel's image shares. */}}
+{{- define "evenkeel.containerBasics" -}}
+image: "{{ .Values.image.repository }}:{{ include "evenkeel.text" (.Values.image.tag | default .Chart.AppVersion) }}"
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+env:
+  {{- range $name, $value := include "evenkeel.settings" . | fromYaml }}
+  - name: {{ $name }}
+    value: {{ quote $value }}
+  {{- end }}
+{{- with .Values.resources }}
+resources: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{ include "evenkeel.containerSecurity" . }}
+{{- end }}
+
+{{- define "evenkeel.podTemplate" -}}
+metadata:
+  labels: {{- include "evenkeel.selector" . | nindent 4 }}
+  annotations:
+    evenkeel/placement: "off"
+    kubectl.kubernetes.io/default-container: evenkeel
+    {{- if eq .Values.install "second-scheduler" }}
+    # kube-scheduler reads its configuration once, so a change has to replace the pods.
+    checksum/scheduler-config: {{ include "evenkeel.schedulerConfig" . | sha256sum | quote }}
+    {{- end }}
+    {{- with .Values.podAnnotations }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  {{- include "evenkeel.podBasics" . | nindent 2 }}
+  {{- if eq .Values.install "extender-loopback" }}
+  hostNetwork: true
+  {{- end }}
+  affinity:
+    {{- if .Values.affinity }}
+    {{- toYaml .Values.affinity | nindent 4 }}
+    {{- else }}
+    {{- include "evenkeel.affinity" . | nindent 4 }}
+    {{- end }}
+  containers:
+    {{- if eq .Values.install "second-scheduler" }}
+    # First, and with no init container before it: it runs even if Evenkeel's image is missing or crashes.
+    - name: kube-scheduler
+      image: "{{ .Values.scheduler.image.repository }}:{{ include "evenkeel.text" (.Values.scheduler.image.tag | default (include "evenkeel.schedulerTag" .)) }}"
+      command:
+        - kube-scheduler
+        - --config=/etc/evenkeel/scheduler/config.yaml
+        {{- range .Values.scheduler.extraArgs }}
+        - {{ quote . }}
+        {{- end }}
+      ports:
+        - {name: scheduler, containerPort: 10259}
+      readinessProbe:
+        httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
+        timeoutSeconds: 5
+      livenessProbe:
+        httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
+        timeoutSeconds: 5
+        failureThreshold: 6
+      {{- with .Values.scheduler.resources }}
+      resources: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- include "evenkeel.containerSecurity" . | nindent 6 }}
+      volumeMounts:
+        - {name: scheduler-config, mountPath: /etc/evenkeel/scheduler, readOnly: true}
+    {{- end }}
+    - name: evenkeel
+      command: [evenkeel, serve]
+      {{- include "evenkeel.containerBasics" . | nindent 6 }}
+      ports:
+        - {name: metrics, containerPort: {{ int .Values.ports.metrics }}}
+        {{- if eq .Values.install "extender-service" }}
+        - {name: extender, containerPort: {{ int .Values.ports.extender }}}
+        {{- end }}
+      readinessProbe:
+        httpGet: {path: /readyz, port: metrics}
+        periodSeconds: 5
+        timeoutSeconds: 3
+      livenessProbe:
+        httpGet: {path: /healthz, port: metrics}
+        timeoutSeconds: 3
+        failureThreshold: 6
+      {{- if eq .Values.install "extender-service" }}
+      volumeMounts:
+        # The whole Secret: the kubelet never refreshes a subPath.
+        - {name: tls, mountPath: /etc/evenkeel/tls, readOnly: true}
+      {{- end }}
+  {{- if eq .Values.install "second-scheduler" }}
+  volumes:
+    - name: scheduler-config
+      configMap: {name: evenkeel-scheduler}
+  {{- else if eq .Values.install "extender-service" }}
+  volumes:
+    - name: tls
+      secret: {secretName: {{ quote .Values.service.tlsSecret }}}
+  {{- end }}
+{{- end }}

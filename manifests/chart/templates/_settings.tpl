@@ -1,0 +1,75 @@
+{{/* A value as Evenkeel reads it. YAML turns a bare on or off into a boolean, and Go prints 1000000 as 1e+06. */}}
+{{- define "evenkeel.text" -}}
+{{- if kindIs "bool" . }}{{ ternary "on" "off" . }}{{ else if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end -}}
+{{- end }}
+
+{{/* Not empty when the switch is on. */}}
+{{- define "evenkeel.isOn" -}}
+{{- if eq (include "evenkeel.text" .) "on" }}true{{ end -}}
+{{- end }}
+
+{{/* Evenkeel's environment, as a map. The rights are derived from it too, so the two cannot disagree. */}}
+{{- define "evenkeel.settings" -}}
+{{- $ownedBy := dict
+  "EVENKEEL_CHEAP_POOLS" "the value cheapPools"
+  "EVENKEEL_DELETION_COST" "the value deletionCost"
+  "EVENKEEL_LISTEN" "the value ports.extender"
+  "EVENKEEL_NAMESPACE" "the release's namespace"
+  "EVENKEEL_PROBE_LISTEN" "the value ports.metrics"
+  "EVENKEEL_REBALANCE" "the value rebalance.mode"
+  "EVENKEEL_SHORTLIST" "the value shortlist"
+  "EVENKEEL_SURGE" "the value rebalance.surge"
+  "EVENKEEL_TLS_CERT_FILE" "the value service.tlsSecret"
+  "EVENKEEL_TLS_CLIENT_CA_FILE" "the value service.tlsSecret"
+  "EVENKEEL_TLS_KEY_FILE" "the value service.tlsSecret" }}
+{{- if eq (int .Values.ports.extender) (int .Values.ports.metrics) }}
+  {{- fail "ports.extender and ports.metrics must differ" }}
+{{- end }}
+{{- $env := dict
+  "EVENKEEL_DELETION_COST" (include "evenkeel.text" .Values.deletionCost)
+  "EVENKEEL_LISTEN" (printf "127.0.0.1:%d" (int .Values.ports.extender))
+  "EVENKEEL_NAMESPACE" .Release.Namespace
+  "EVENKEEL_PROBE_LISTEN" (printf ":%d" (int .Values.ports.metrics))
+  "EVENKEEL_REBALANCE" (include "evenkeel.text" .Values.rebalance.mode)
+  "EVENKEEL_SCHEDULER_LEASE" "kube-system/kube-scheduler"
+  "EVENKEEL_SHORTLIST" (include "evenkeel.text" .Values.shortlist)
+  "EVENKEEL_SURGE" (include "evenkeel.text" .Values.rebalance.surge) }}
+{{- with .Values.cheapPools }}
+  {{- $_ := set $env "EVENKEEL_CHEAP_POOLS" (join "; " .) }}
+{{- end }}
+{{- if eq .Values.install "second-scheduler" }}
+  {{- if eq .Values.scheduler.name "default-scheduler" }}
+    {{- fail "scheduler.name: two schedulers named default-scheduler would compete for every pod. To steer the cluster's own scheduler, set install to extender-service or extender-loopback" }}
+  {{- end }}
+  {{- $_ := set $env "EVENKEEL_SCHEDULER_NAMES" .Values.scheduler.name }}
+  {{- $_ = set $env "EVENKEEL_SCHEDULER_LEASE" (printf "%s/evenkeel-scheduler" .Release.Namespace) }}
+  {{- $_ = set $ownedBy "EVENKEEL_SCHEDULER_NAMES" "the value scheduler.name" }}
+  {{- $_ = set $ownedBy "EVENKEEL_SCHEDULER_LEASE" "the release's namespace" }}
+{{- else if eq .Values.install "extender-service" }}
+  {{- $_ := set $env "EVENKEEL_LISTEN" (printf ":%d" (int .Values.ports.extender)) }}
+  {{- $_ = set $env "EVENKEEL_TLS_CERT_FILE" "/etc/evenkeel/tls/tls.crt" }}
+  {{- $_ = set $env "EVENKEEL_TLS_KEY_FILE" "/etc/evenkeel/tls/tls.key" }}
+  {{- $_ = set $env "EVENKEEL_TLS_CLIENT_CA_FILE" "/etc/evenkeel/tls/ca.crt" }}
+{{- end }}
+{{- range $name, $value := .Values.env }}
+  {{- if hasKey $ownedBy $name }}
+    {{- fail (printf "env.%s: the chart sets this from %s" $name (get $ownedBy $name)) }}
+  {{- else if not (kindIs "invalid" $value) }}
+    {{- $_ := set $env $name (include "evenkeel.text" $value) }}
+  {{- end }}
+{{- end }}
+{{- if not (regexMatch "^([^/]+/[^/]+)?$" $env.EVENKEEL_SCHEDULER_LEASE) }}
+  {{- fail "env.EVENKEEL_SCHEDULER_LEASE: write it as namespace/name, or leave it empty" }}
+{{- end }}
+{{- toYaml $env }}
+{{- end }}
+
+{{/* Given the settings: not empty when a surge move can be open. */}}
+{{- define "evenkeel.surges" -}}
+{{- if and (eq .EVENKEEL_REBALANCE "on") (ne .EVENKEEL_SURGE "off") }}true{{ end -}}
+{{- end }}
+
+{{/* Given the settings: not empty when Evenkeel writes on pods. */}}
+{{- define "evenkeel.patchesPods" -}}
+{{- if or (include "evenkeel.surges" .) (eq .EVENKEEL_DELETION_COST "on") }}true{{ end -}}
+{{- end }}

@@ -1,0 +1,119 @@
+{{- /* Takes the root context, the binding's name, the role's kind and name, and a namespace unless cluster-wide. */}}
+{{- define "evenkeel.binding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .kind }}Binding
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "evenkeel.labels" .root | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ .role | default .name | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: evenkeel, namespace: {{ quote .root.Release.Namespace }}}
+{{- end }}
+{{- $env := include "evenkeel.settings" . | fromYaml }}
+{{- $plans := or (ne $env.EVENKEEL_REBALANCE "off") (eq $env.EVENKEEL_DELETION_COST "on") }}
+{{- $secondScheduler := eq .Values.install "second-scheduler" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: evenkeel
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "evenkeel.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: evenkeel
+  labels: {{- include "evenkeel.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces]
+    verbs: [list, watch]
+  {{- if $plans }}
+  - apiGroups: [""]
+    resources: [pods, nodes]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [replicationcontrollers]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes, services]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  {{- end }}
+  {{- if eq $env.EVENKEEL_REBALANCE "on" }}
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  {{- end }}
+  {{- if include "evenkeel.patchesPods" $env }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  {{- end }}
+---
+{{ include "evenkeel.binding" (dict "root" . "kind" "ClusterRole" "name" "evenkeel") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: evenkeel
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "evenkeel.labels" . | nindent 4 }}
+rules:
+  # RBAC cannot limit create to a name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [evenkeel-state]
+    verbs: [get, update]
+  {{- if $plans }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [evenkeel-rebalancer]
+    verbs: [get, update]
+  {{- end }}
+---
+{{ include "evenkeel.binding" (dict "root" . "kind" "Role" "name" "evenkeel" "namespace" .Release.Namespace) }}
+{{- with $env.EVENKEEL_SCHEDULER_LEASE }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: evenkeel-scheduler-lease
+  namespace: {{ dir . | quote }}
+  labels: {{- include "evenkeel.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ base . | quote }}]
+    verbs: [get{{ if $secondScheduler }}, update{{ end }}]
+---
+{{ include "evenkeel.binding" (dict "root" $ "kind" "Role" "name" "evenkeel-scheduler-lease" "namespace" (dir .)) }}
+{{- end }}
+{{- if $secondScheduler }}
+---
+{{ include "evenkeel.binding" (dict "root" . "kind" "ClusterRole" "name" "evenkeel-kube-scheduler" "role" "system:kube-scheduler") }}
+---
+{{ include "evenkeel.binding" (dict "root" . "kind" "ClusterRole" "name" "evenkeel-volume-scheduler" "role" "system:volume-scheduler") }}
+---
+{{ include "evenkeel.binding" (dict "root" . "kind" "Role" "name" "evenkeel-authentication-reader" "role" "extension-apiserver-authentication-reader" "namespace" "kube-system") }}
+{{- end }}

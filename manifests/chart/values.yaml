@@ -1,0 +1,69 @@
+# Switches take on or off, quoted or not. docs/chart.md describes every value.
+
+# second-scheduler:  a stock kube-scheduler with Evenkeel beside it. Works on any cluster.
+# extender-service:  Evenkeel alone. The cluster's own scheduler calls it through a Service, with mutual TLS.
+# extender-loopback: Evenkeel alone, on the host network of each control plane node.
+install: second-scheduler
+
+# No image is published: build the Dockerfile and name the result here.
+image:
+  repository: evenkeel
+  tag: "" # The chart's appVersion.
+  pullPolicy: IfNotPresent
+  pullSecrets: [] # Names of Secrets.
+
+# Node label selectors, cheapest first. None means the spot labels of GKE, EKS, AKS and Karpenter.
+cheapPools: []
+
+rebalance:
+  mode: "off" # off, dry-run or on.
+  surge: annotated # Which pods get their replacement first: off, annotated or on.
+
+# Steer scale-down, so that it takes the worst-placed replicas first.
+deletionCost: "off"
+
+# Hand the scheduler only the winning node, which spares it its own scoring.
+shortlist: "on"
+
+# Any other setting, by its variable: {EVENKEEL_WEIGHT_POOL: 2.5}.
+env: {}
+
+# For second-scheduler: send it the pods of each namespace labelled evenkeel/schedule=on.
+namespaceOptIn: "off"
+
+# For second-scheduler.
+scheduler:
+  name: evenkeel
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    tag: "" # The cluster's version.
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+# For extender-service.
+service:
+  clusterIP: ""
+  tlsSecret: evenkeel-tls # Holds tls.crt and tls.key, and the ca.crt that callers are checked against.
+
+monitoring:
+  serviceMonitor: "off"
+  alerts: "off"
+  dashboard: "off"
+  labels: {} # For the ServiceMonitor and the PrometheusRule, so that your Prometheus selects them.
+
+ports:
+  extender: 8888
+  metrics: 8889
+
+replicas: 2
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 512Mi}
+priorityClassName: "" # The chart's own class.
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {} # Replaces the chart's own.
+podAnnotations: {}

@@ -1,0 +1,385 @@
+# Made by manifests/render.sh. Edit the chart, not this file.
+---
+# Source: evenkeel/templates/workload.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: evenkeel
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+description: Evenkeel's own pods, on which the scheduling of other pods depends.
+# The highest value outside the system classes.
+value: 1000000000
+---
+# Source: evenkeel/templates/workload.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: evenkeel
+  namespace: "evenkeel"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  # A broken install must not hold up a node drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: evenkeel
+      app.kubernetes.io/component: server
+---
+# Source: evenkeel/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: evenkeel
+  namespace: "evenkeel"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: evenkeel/templates/scheduler-config.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: evenkeel-scheduler
+  namespace: "evenkeel"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+data:
+  config.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    leaderElection:
+      leaderElect: true
+      resourceNamespace: "evenkeel"
+      resourceName: evenkeel-scheduler
+    percentageOfNodesToScore: 100
+    profiles:
+      - schedulerName: "evenkeel"
+    extenders:
+      - urlPrefix: http://127.0.0.1:8888
+        filterVerb: filter
+        prioritizeVerb: prioritize
+        preemptVerb: preempt
+        weight: 200
+        nodeCacheCapable: true
+        ignorable: true
+        httpTimeout: 1s
+---
+# Source: evenkeel/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: evenkeel
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces]
+    verbs: [list, watch]
+---
+# Source: evenkeel/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: evenkeel
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "evenkeel"}
+subjects:
+  - {kind: ServiceAccount, name: evenkeel, namespace: "evenkeel"}
+---
+# Source: evenkeel/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: evenkeel-kube-scheduler
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:kube-scheduler"}
+subjects:
+  - {kind: ServiceAccount, name: evenkeel, namespace: "evenkeel"}
+---
+# Source: evenkeel/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: evenkeel-volume-scheduler
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
+subjects:
+  - {kind: ServiceAccount, name: evenkeel, namespace: "evenkeel"}
+---
+# Source: evenkeel/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: evenkeel
+  namespace: "evenkeel"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # RBAC cannot limit create to a name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [evenkeel-state]
+    verbs: [get, update]
+---
+# Source: evenkeel/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: evenkeel-scheduler-lease
+  namespace: "evenkeel"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["evenkeel-scheduler"]
+    verbs: [get, update]
+---
+# Source: evenkeel/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: evenkeel
+  namespace: "evenkeel"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "evenkeel"}
+subjects:
+  - {kind: ServiceAccount, name: evenkeel, namespace: "evenkeel"}
+---
+# Source: evenkeel/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: evenkeel-scheduler-lease
+  namespace: "evenkeel"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "evenkeel-scheduler-lease"}
+subjects:
+  - {kind: ServiceAccount, name: evenkeel, namespace: "evenkeel"}
+---
+# Source: evenkeel/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: evenkeel-authentication-reader
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "extension-apiserver-authentication-reader"}
+subjects:
+  - {kind: ServiceAccount, name: evenkeel, namespace: "evenkeel"}
+---
+# Source: evenkeel/templates/services.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: evenkeel-metrics
+  namespace: "evenkeel"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/component: metrics
+spec:
+  clusterIP: None
+  # A replica that is not ready has the metrics that say why.
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/component: server
+  ports:
+    - {name: metrics, port: 8889, targetPort: metrics}
+---
+# Source: evenkeel/templates/workload.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: evenkeel
+  namespace: "evenkeel"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: evenkeel
+      app.kubernetes.io/component: server
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: evenkeel
+        app.kubernetes.io/component: server
+      annotations:
+        evenkeel/placement: "off"
+        kubectl.kubernetes.io/default-container: evenkeel
+        # kube-scheduler reads its configuration once, so a change has to replace the pods.
+        checksum/scheduler-config: "24cc9da4b25486d9a5e034aea49c4fa1fb8f1e3ce2ac2161593746547efb51cb"
+    spec:
+      # These pods must be able to start while Evenkeel is down.
+      schedulerName: default-scheduler
+      serviceAccountName: evenkeel
+      priorityClassName: "evenkeel"
+      # A Service named evenkeel would otherwise inject variables that look like settings.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions:
+                  - key: cloud.google.com/gke-spot
+                    operator: NotIn
+                    values:
+                    - "true"
+                  - key: cloud.google.com/gke-preemptible
+                    operator: NotIn
+                    values:
+                    - "true"
+                  - key: cloud.google.com/gke-provisioning
+                    operator: NotIn
+                    values:
+                    - spot
+                    - preemptible
+                  - key: eks.amazonaws.com/capacityType
+                    operator: NotIn
+                    values:
+                    - SPOT
+                  - key: karpenter.sh/capacity-type
+                    operator: NotIn
+                    values:
+                    - spot
+                  - key: kubernetes.azure.com/priority
+                    operator: NotIn
+                    values:
+                    - spot
+                  - key: kubernetes.azure.com/scalesetpriority
+                    operator: NotIn
+                    values:
+                    - spot
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: evenkeel
+                    app.kubernetes.io/component: server
+                matchLabelKeys: [pod-template-hash]
+            - weight: 50
+              podAffinityTerm:
+                topologyKey: topology.kubernetes.io/zone
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: evenkeel
+                    app.kubernetes.io/component: server
+                matchLabelKeys: [pod-template-hash]
+      containers:
+        # First, and with no init container before it: it runs even if Evenkeel's image is missing or crashes.
+        - name: kube-scheduler
+          image: "registry.k8s.io/kube-scheduler:v1.34.3"
+          command:
+            - kube-scheduler
+            - --config=/etc/evenkeel/scheduler/config.yaml
+          ports:
+            - {name: scheduler, containerPort: 10259}
+          readinessProbe:
+            httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: scheduler-config, mountPath: /etc/evenkeel/scheduler, readOnly: true}
+        - name: evenkeel
+          command: [evenkeel, serve]
+          image: "evenkeel:0.1.0"
+          imagePullPolicy: IfNotPresent
+          env:
+            - name: EVENKEEL_DELETION_COST
+              value: "off"
+            - name: EVENKEEL_LISTEN
+              value: "127.0.0.1:8888"
+            - name: EVENKEEL_NAMESPACE
+              value: "evenkeel"
+            - name: EVENKEEL_PROBE_LISTEN
+              value: ":8889"
+            - name: EVENKEEL_REBALANCE
+              value: "off"
+            - name: EVENKEEL_SCHEDULER_LEASE
+              value: "evenkeel/evenkeel-scheduler"
+            - name: EVENKEEL_SCHEDULER_NAMES
+              value: "evenkeel"
+            - name: EVENKEEL_SHORTLIST
+              value: "on"
+            - name: EVENKEEL_SURGE
+              value: "annotated"
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          ports:
+            - {name: metrics, containerPort: 8889}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 3
+            failureThreshold: 6
+      volumes:
+        - name: scheduler-config
+          configMap: {name: evenkeel-scheduler}
