@@ -1,0 +1,108 @@
+"""The sandbox with what tests add to it: a recorder, quick settings, and waits for the rebalancer."""
+
+import asyncio
+import json
+from subprocess import PIPE, CompletedProcess
+
+from extender.sandbox import Sandbox, until
+from extender.sandbox.objects import has_ended, is_live, is_ready, name_of, node_of
+from extender.sandbox.service import COMMAND, Evenkeel, environment
+from extender.scheduler_config import scheduler_config
+from tests.support.recorder import Recorder
+
+QUICK = {"rebalance": "on", "rebalance_interval": "50ms", "settle_time": "0s"}
+QUIET_PASSES = 3
+
+
+class Cluster(Sandbox):
+    """`evenkeel` is the process that was started last."""
+
+    def __init__(self, plane, api, kubelet):
+        super().__init__(plane, api, kubelet)
+        self.recorder = Recorder(api, kubelet.pods)
+        self.evenkeel = None
+
+    async def serve(self, **options):
+        self.evenkeel = await super().serve(**options)
+        return self.evenkeel
+
+    async def rebalance(self, **options):
+        """`serve` with the rebalancer on, looking often, and with no settling time."""
+        return await self.serve(**{**QUICK, **options})
+
+    def scheduler_config(self, **options):
+        return scheduler_config(self.plane.extender_url, **options)
+
+    async def replace_scheduler(self, config, **options):
+        self.plane.scheduler.kill()
+        self.plane.scheduler = await self.plane.start_scheduler(config, **options)
+        return self.plane.scheduler
+
+    async def seen(self, evenkeel=None):
+        """Waits until Evenkeel's cache holds as many nodes and pods as the API server."""
+        evenkeel = evenkeel or self.evenkeel
+
+        async def same_counts():
+            nodes, pods, metrics = await asyncio.gather(
+                self.api.list("nodes"), self.api.list("pods"), evenkeel.metrics()
+            )
+            cached = [metrics.value("evenkeel_cache_objects", kind=kind) for kind in ("nodes", "pods")]
+            return cached == [len(nodes), sum(not has_ended(pod) for pod in pods)]
+
+        await until(same_counts, "Evenkeel to see every node and pod", interval=0.02)
+
+    async def passes(self, count=QUIET_PASSES, evenkeel=None):
+        """Waits until the rebalancer has looked `count` more times, whatever it did, and the recorder has caught up."""
+        evenkeel = evenkeel or self.evenkeel
+        await self.seen(evenkeel)
+        first = await evenkeel.metric("rebalancer_passes_total")
+
+        async def passed():
+            return await evenkeel.metric("rebalancer_passes_total") >= first + count
+
+        await until(passed, f"{count} passes of the rebalancer")
+        await self.recorder.catch_up()
+
+    async def quiet(self, evenkeel=None, timeout=30):
+        """Waits for several passes in a row in which no move was in flight and no pod changed."""
+        evenkeel = evenkeel or self.evenkeel
+
+        async def state():
+            await self.recorder.catch_up()
+            metrics = await evenkeel.metrics()
+            versions = {uid: pod["metadata"]["resourceVersion"] for uid, pod in self.kubelet.pods.objects.items()}
+            return metrics.value("evenkeel_moves_in_flight"), metrics.value("evenkeel_moves_total"), versions
+
+        async def stood_still():
+            before = await state()
+            await self.passes(evenkeel=evenkeel)
+            return before[0] == 0 and await state() == before
+
+        await until(stood_still, "the rebalancer to go quiet", timeout=timeout, interval=0)
+
+    async def events(self, reason):
+        return await self.api.list("events", fields=f"reason={reason}")
+
+    async def command(self, *arguments, kubeconfig=None, **settings):
+        """Runs `evenkeel ARGUMENTS` against this cluster, to its end."""
+        env = environment(kubeconfig or self.plane.kubeconfig, settings)
+        process = await asyncio.create_subprocess_exec(*COMMAND, *arguments, env=env, stdout=PIPE, stderr=PIPE)
+        stdout, stderr = await process.communicate()
+        return CompletedProcess(arguments, process.returncode, stdout.decode(), stderr.decode())
+
+    async def plan(self, **settings):
+        result = await self.command("plan", "-o", "json", **settings)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    def post_mortem(self):
+        """Titled sections for the report of a failed test."""
+        pods = sorted(
+            f"{name_of(pod)} on {node_of(pod)}: {pod['status']['phase']}, live={is_live(pod)}, ready={is_ready(pod)}"
+            for pod in self.kubelet.pods.objects.values()
+        )
+        sections = [("pods", "\n".join(pods[:100])), ("evictions", "\n".join(map(str, self.recorder.evictions)))]
+        for process in self.plane.supervisor.processes:
+            if isinstance(process, Evenkeel):
+                sections.append((process.log_path.name, "\n".join(process.log().splitlines()[-100:])))
+        return sections
