@@ -1,0 +1,51 @@
+"""The command line: one module a command, imported only when it runs."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from extender import __version__
+from extender.cli.output import printable
+from extender.errors import ApiError, UserError
+
+__all__ = ["main"]
+
+_COMMANDS = {
+    "serve": "run the extender, and the rebalancer if it is on; settings come from EVENKEEL_* variables",
+    "scheduler-config": "print the kube-scheduler configuration that we recommend",
+    "plan": "print the moves that would be made, from the cluster or from saved objects",
+    "explain": "say why a pod is where it is, and why it will or will not move",
+    "undo": "undo open surge moves and remove our deletion costs, before an uninstall",
+    "demo": "show the main job on a real control plane on this machine",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="evenkeel", description="Keeps replicas spread over the cheapest nodes that have room."
+    )
+    parser.add_argument("--version", action="version", version=f"evenkeel {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    try:
+        for name, summary in _COMMANDS.items():
+            command = commands.add_parser(name, help=summary, description=summary)
+            if words[:1] == [name]:
+                module = importlib.import_module(f"extender.cli.{name.replace('-', '_')}")
+                module.configure(command)
+                command.set_defaults(run=module.run)
+        args = parser.parse_args(words)
+        status: int = args.run(args)
+        sys.stdout.flush()
+    except (UserError, ApiError) as error:
+        for line in str(error).split("\n") if isinstance(error, UserError) else [str(error)]:
+            print(f"evenkeel: {printable(line)}", file=sys.stderr)
+        return error.status if isinstance(error, UserError) else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
+        return 141
+    return status

@@ -1,0 +1,105 @@
+"""`evenkeel serve`: wires the layers together and runs them until SIGTERM."""
+
+import argparse
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import uvloop
+
+from extender import __version__, logs, settings
+from extender.model import kinds
+from extender.pacing import Pacer, keep_collections_short
+from extender.server.diagnosis import Diagnosis
+from extender.server.listener import listening
+from extender.server.placer import Placer
+from extender.server.probes import Probes
+from extender.server.tls import MutualTls
+from extender.server.verbs import Verbs
+from extender.settings import Settings
+from extender.state.freshness import Freshness
+from extender.state.store import Store
+
+log = logging.getLogger(__name__)
+Tasks = dict[str, Coroutine[Any, Any, None]]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = "variables, with their defaults:\n" + "\n".join(
+        f"  {name}={variable.metadata['default']}\n      {variable.metadata['accepts']}"
+        for name, variable in settings.VARIABLES.items()
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    logs.configure("info")
+    for warning in settings.misspelt(os.environ):
+        log.warning(warning)
+    chosen = settings.load(os.environ)
+    logs.configure(chosen.log_level)
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # Until we listen there is nothing to finish.
+    uvloop.run(serve(chosen))
+    return 0
+
+
+async def serve(chosen: Settings) -> None:
+    # The client library takes a second to import, and a bad setting should not have to wait for it.
+    from extender.kube.client import connect
+    from extender.kube.feed import Feed
+
+    tls = MutualTls(chosen).context if chosen.tls_cert_file else None
+    async with AsyncExitStack() as stack:
+        client = await stack.enter_async_context(connect())
+        store, pacer = Store(chosen.cheap_pools), Pacer()
+        watched = kinds.FOR_MOVING if chosen.leads else kinds.FOR_PLACING
+        feeds = [Feed(client, store, kind, pacer, chosen.watch_timeout) for kind in watched]
+        freshness, diagnosis = Freshness(feeds), Diagnosis(store, chosen)
+        probes = Probes(store, freshness, diagnosis)
+        routes = Verbs(Placer(store, chosen), freshness, diagnosis, pacer).routes() + probes.routes()
+
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        keep_collections_short()
+        address = await stack.enter_async_context(listening(routes, chosen.listen, "EVENKEEL_LISTEN", tls))
+        if chosen.probe_listen:
+            await stack.enter_async_context(listening(probes.routes(), chosen.probe_listen, "EVENKEEL_PROBE_LISTEN"))
+        log.info(
+            "serving",
+            extra={
+                "version": __version__,
+                "listen": str(address),
+                "cluster": client.host,
+                "settings": chosen.for_plans,
+            },
+        )
+        tasks: Tasks = {f"watch {feed.kind.plural}": feed.run() for feed in feeds}
+        tasks["upkeep"] = probes.upkeep()
+        await stack.enter_async_context(supervised(tasks, probes.dead_tasks))
+        await stop.wait()
+        log.info("stopping")
+
+
+@asynccontextmanager
+async def supervised(work: Tasks, dead: list[str]) -> AsyncIterator[None]:
+    """Runs tasks that should never end. One that does is added to `dead`, which takes /healthz down."""
+
+    def ended(task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            dead.append(task.get_name())
+            log.error("a background task died", extra={"task": task.get_name()}, exc_info=task.exception())
+
+    tasks = [asyncio.create_task(coroutine, name=name) for name, coroutine in work.items()]
+    for task in tasks:
+        task.add_done_callback(ended)
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)

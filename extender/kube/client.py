@@ -1,0 +1,175 @@
+"""Raw JSON calls through kubernetes-asyncio's transport, whose typed models cost too much to build."""
+
+import json
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+import aiohttp
+import orjson
+from kubernetes_asyncio.client.exceptions import ApiException
+from kubernetes_asyncio.client.rest import RESTClientObject
+
+from extender import __version__
+from extender.errors import ApiError, UserError
+from extender.kube.credentials import Credentials
+from extender.model.fields import EMPTY, Json
+from extender.model.kinds import Kind
+
+PAGE = 200  # Decoding a page cannot be sliced, and 200 pods take a few milliseconds.
+_MAX_LINE = 16 * 2**20  # etcd stores objects of 1.5 MiB at most.
+Query = Mapping[str, str | int]
+
+
+def decode(data: bytes) -> Any:
+    try:
+        return orjson.loads(data)
+    except ValueError:
+        # One object with broken UTF-8 or a huge number must not cost us the rest of its page.
+        try:
+            return json.loads(data.decode(errors="replace"))
+        except RecursionError:
+            raise ValueError("nested too deeply") from None
+
+
+class Client:
+    """Every failure, the network's included, is an `ApiError`."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        self._identity = self._tls_identity()
+        self._rest = self._transport()
+        self.host: str = credentials.configuration.host
+        self.namespace = credentials.namespace
+
+    async def call(
+        self, method: str, path: str, body: Json | None = None, *, query: Query = EMPTY, timeout: float = 10.0
+    ) -> Json:
+        async with self._open(method, path, body, query, aiohttp.ClientTimeout(total=timeout)) as response:
+            data = await response.read()
+        try:
+            reply = decode(data)
+        except ValueError:
+            reply = None
+        if not isinstance(reply, dict):
+            raise ApiError(0, f"{self.host} did not answer {path} with a JSON object; is it a Kubernetes API server?")
+        return reply
+
+    async def find(self, path: str, *, timeout: float = 10.0) -> Json | None:
+        try:
+            return await self.call("GET", path, timeout=timeout)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def pages(
+        self, kind: Kind, namespace: str = "", *, query: Query = EMPTY
+    ) -> AsyncIterator[tuple[list[Any], str]]:
+        """The items of one consistent list, a page at a time, with the list's version."""
+        cursor: dict[str, str] = {}
+        while True:
+            page = await self.call("GET", kind.path(namespace), query={**query, "limit": PAGE, **cursor}, timeout=60.0)
+            meta, items = page.get("metadata"), page.get("items") or []
+            if not isinstance(meta, dict) or not isinstance(items, list):
+                raise ApiError(0, f"{self.host} did not answer with a list of {kind.plural}")
+            yield items, str(meta.get("resourceVersion", ""))
+            if not meta.get("continue"):
+                return
+            cursor = {"continue": meta["continue"]}
+
+    async def lines(self, path: str, query: Query, *, silence: float) -> AsyncGenerator[list[bytes], None]:
+        """The lines of a stream, in the batches in which they arrive. Fails after `silence` seconds without a byte."""
+        timeout = aiohttp.ClientTimeout(connect=10.0, sock_read=silence)
+        async with self._open("GET", path, None, query, timeout) as response:
+            rest = b""
+            while chunk := await response.content.read(2**18):
+                *lines, rest = (rest + chunk).split(b"\n")
+                if len(rest) > _MAX_LINE:
+                    raise ApiError(410, "a watch line was longer than any object can be")
+                yield lines
+
+    async def close(self) -> None:
+        await self._rest.close()
+
+    @asynccontextmanager
+    async def _open(
+        self, method: str, path: str, body: Json | None, query: Query, timeout: aiohttp.ClientTimeout
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        headers = {
+            "Accept": "application/json",
+            "Accept-Encoding": "identity",  # Unzipping a page would stall the event loop for as long as decoding it.
+            "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+            "User-Agent": f"evenkeel/{__version__}",
+        }
+        try:
+            if authorization := await self._credentials.authorization():
+                headers["Authorization"] = authorization
+            if self._identity != self._tls_identity():
+                old, self._rest, self._identity = self._rest, self._transport(), self._tls_identity()
+                await old.close()
+            response = await self._rest.request(
+                method,
+                self.host + path,
+                list(query.items()),
+                headers,
+                body,
+                _preload_content=False,
+                _request_timeout=timeout,
+            )
+            async with response:
+                if response.status >= 300:
+                    raise self._refusal(response.status, response.headers, await response.content.read(2**16))
+                yield response
+        except ApiException as error:
+            raise self._refusal(error.status or 0, error.headers or {}, error.body or b"") from None
+        except UserError as error:
+            raise ApiError(401, str(error)) from None
+        except TimeoutError:
+            raise ApiError(0, f"the API server at {self.host} did not answer in time") from None
+        except aiohttp.ClientConnectorCertificateError as error:
+            cause = getattr(error.certificate_error, "verify_message", "")
+            raise ApiError(
+                0, f"the certificate of {self.host} is not trusted ({cause}); check the kubeconfig's CA"
+            ) from None
+        except aiohttp.ClientResponseError:  # Its text would carry our request's headers.
+            raise ApiError(0, f"{self.host}, or a proxy before it, did not answer with valid HTTP") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise ApiError(0, f"cannot reach the API server at {self.host}: {error}") from None
+
+    def _refusal(self, status: int, headers: Mapping[str, str], body: bytes | str) -> ApiError:
+        try:
+            reply = orjson.loads(body)
+            message = str(reply["message"])
+            causes = tuple(str(cause.get("reason")) for cause in (reply.get("details") or EMPTY).get("causes") or ())
+        except (ValueError, TypeError, KeyError, AttributeError):
+            message, causes = body.decode(errors="replace") if isinstance(body, bytes) else body, ()
+        if status == 401:
+            self._credentials.reject()
+            message = f"the API server at {self.host} rejected our credentials (Unauthorized)"
+        wait = headers.get("Retry-After", "")
+        retry_after = min(float(wait), 60.0) if wait.isdecimal() else 0.0
+        return ApiError(status, f"{message.strip()[:500]} (HTTP {status})", retry_after=retry_after, causes=causes)
+
+    def _tls_identity(self) -> tuple[str, ...]:
+        """The library keeps inline certificates in files named for their content, so a renewed one has a new path."""
+        configuration = self._credentials.configuration
+        return configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file
+
+    def _transport(self) -> Any:
+        try:
+            return RESTClientObject(self._credentials.configuration)
+        except (ssl.SSLError, OSError) as error:
+            raise UserError(f"cannot load the certificates that the kubeconfig names: {error}") from None
+
+
+@asynccontextmanager
+async def connect() -> AsyncIterator[Client]:
+    credentials = Credentials()
+    await credentials.load()
+    client = Client(credentials)
+    try:
+        yield client
+    finally:
+        await client.close()

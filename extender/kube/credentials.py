@@ -1,0 +1,118 @@
+"""Finds the cluster as kubectl does, and keeps the credentials current."""
+
+import asyncio
+import logging
+import os
+import re
+from datetime import datetime
+from pathlib import Path
+from time import monotonic, time
+from typing import Any
+
+import yaml
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.config import incluster_config
+from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+
+from extender.errors import UserError
+
+_SERVICE_ACCOUNT = Path(incluster_config.SERVICE_TOKEN_FILENAME).parent
+_PLUGIN_TIMEOUT = 60.0
+_PROVIDER_LIFE = 60.0  # Legacy auth providers do not tell us when their token ends.
+
+# The library logs kubeconfig entries, tokens included. We report its errors ourselves.
+logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
+
+
+class Credentials:
+    configuration: Any
+    namespace: str
+
+    def __init__(self) -> None:
+        self._token_file: Path | None = None
+        self._expires = float("inf")
+        self._loaded_at = float("-inf")
+        self._lock = asyncio.Lock()
+
+    async def load(self) -> None:
+        """Raises `UserError` naming the cause."""
+        configuration = Configuration()
+        configuration.disable_strict_ssl_verification = True  # Go's clients accept the older cluster CAs too.
+        listed = os.environ.get("KUBECONFIG", "")
+        paths = [os.path.expanduser(path) for path in (listed or "~/.kube/config").split(os.pathsep) if path]
+        if found := [path for path in paths if os.path.exists(path)]:
+            await self._from_kubeconfig(found, configuration)
+        elif listed:
+            raise UserError(f"KUBECONFIG names {listed}, which does not exist")
+        elif os.environ.get("KUBERNETES_SERVICE_HOST"):
+            self._from_service_account(configuration)
+        else:
+            raise UserError(
+                "no cluster found: KUBECONFIG is not set, ~/.kube/config does not exist, and this is not a pod"
+            )
+        self.configuration, self._loaded_at = configuration, monotonic()
+
+    def reject(self) -> None:
+        """The API server refused them, so load them anew before the next call."""
+        if monotonic() - self._loaded_at > 1:
+            self._expires = 0.0
+
+    async def authorization(self) -> str | None:
+        async with self._lock:
+            if time() > self._expires:
+                await self.load()
+        if self._token_file:
+            try:
+                if token := self._token_file.read_text().strip():
+                    self.configuration.api_key["BearerToken"] = f"Bearer {token}"
+            except (OSError, ValueError):
+                pass  # It is being replaced. The last token is good for a while yet.
+        header: str | None = self.configuration.api_key.get("BearerToken")
+        return header and header.strip()
+
+    def _from_service_account(self, configuration: Any) -> None:
+        try:
+            incluster_config.load_incluster_config(configuration, try_refresh_token=False)
+            self.namespace = (_SERVICE_ACCOUNT / "namespace").read_text().strip()
+        except Exception as error:
+            raise UserError(f"cannot use this pod's service account in {_SERVICE_ACCOUNT}: {error}") from None
+        self._token_file, self._expires = _SERVICE_ACCOUNT / "token", float("inf")
+
+    async def _from_kubeconfig(self, paths: list[str], configuration: Any) -> None:
+        where = os.pathsep.join(paths)
+        try:
+            merger: Any = KubeConfigMerger(where)
+            # The library lets the last file name the context. kubectl takes the first.
+            context = next(filter(None, (file.get("current-context") for file in merger.config_files.values())), None)
+            if not context:
+                raise UserError(f"the kubeconfig {where} has no current-context")
+            loader: Any = KubeConfigLoader(merger.config, active_context=context, config_base_path=None)
+            async with asyncio.timeout(_PLUGIN_TIMEOUT):
+                await loader.load_and_set(configuration)
+            if not getattr(loader, "host", "").startswith(("http://", "https://")):
+                raise UserError(f"the kubeconfig {where} gives no http or https server for the context {context}")
+            self.namespace = loader.current_context["context"].get("namespace") or "default"
+            user = loader._user
+            token_file = user.safe_get("tokenFile") if user else None
+            self._token_file = Path(user.path).parent / token_file if token_file else None
+        except UserError:
+            raise
+        except Exception as error:  # The library raises whatever a malformed file happens to cause.
+            raise UserError(f"cannot use the kubeconfig {where}: {_without_secrets(error)}") from None
+        expiry: datetime | None = getattr(loader, "exec_plugin_expiry", None)
+        if expiry:
+            self._expires = time() + max(1.0, 0.9 * (expiry.timestamp() - time()))
+        else:
+            self._expires = time() + _PROVIDER_LIFE if loader.provider else float("inf")
+
+
+def _without_secrets(error: Exception) -> str:
+    """YAML errors quote the file, and the library's quote whole entries."""
+    if isinstance(error, yaml.YAMLError):
+        mark = getattr(error, "problem_mark", None)
+        return f"it is not valid YAML (line {mark.line + 1})" if mark else "it is not valid YAML"
+    if isinstance(error, TimeoutError):
+        return f"its credential plugin did not answer in {_PLUGIN_TIMEOUT:.0f}s"
+    if isinstance(error, TypeError | AttributeError | KeyError | UnicodeError):
+        return "it does not hold clusters, contexts and users in the usual form"
+    return re.sub(r"/?\{.*", "", str(error), flags=re.DOTALL)[:500]

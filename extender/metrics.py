@@ -1,0 +1,60 @@
+"""Every metric that we export. Label values come from fixed lists, never from the cluster."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+REGISTRY = CollectorRegistry()
+ProcessCollector(namespace="evenkeel", registry=REGISTRY)
+
+
+def _counter(name: str, meaning: str, *labels: str) -> Counter:
+    return Counter(f"evenkeel_{name}", meaning, labels, registry=REGISTRY)
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
+    return Gauge(f"evenkeel_{name}", meaning, labels, registry=REGISTRY)
+
+
+REQUEST_DURATION = Histogram(
+    "evenkeel_request_duration_seconds",
+    "Time to answer the scheduler.",
+    ["verb"],
+    buckets=(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1),
+    registry=REGISTRY,
+)
+REQUEST_ERRORS = _counter("request_errors_total", "Requests refused, or answered without an opinion.", "verb", "cause")
+LAST_CALL = _gauge("last_call_timestamp_seconds", "When the scheduler last called; 0 if it never has.")
+BAD_ANNOTATIONS = _counter("bad_annotations_total", "Distinct bad annotations met on pods being placed.")
+MISCONFIGURATION = _gauge("misconfiguration", "1 while a check finds something wrong.", "check")
+
+CACHE_SYNCED = _gauge("cache_synced", "1 while the cache is fit to answer from.")
+CACHE_OBJECTS = _gauge("cache_objects", "Objects in the cache.", "kind")
+CACHE_STALENESS = _gauge("cache_staleness_seconds", "How long the watch has been broken; 0 while it is sound.", "kind")
+CACHE_LISTS = _counter("cache_lists_total", "Complete lists: the first one, and one after each lost watch.", "kind")
+WATCH_EVENTS = _counter("watch_events_total", "Watch events received.", "kind")
+ODD_OBJECTS = _counter("odd_objects_total", "Objects or watch lines that could not be read.", "kind")
+ASSUMPTIONS_OPEN = _gauge("assumptions_open", "Pods counted on our winner whose binding has not been seen.")
+ASSUMPTIONS = _counter("assumptions_total", "Assumptions, by how they ended.", "outcome")
+REPLICAS = _gauge("replicas", "Pods with a controller, by the pool of their node.", "pool")
+NODES = _gauge("nodes", "Nodes by pool.", "pool")
+
+SCHEDULER_HAS_LEADER = Gauge(
+    "evenkeel_scheduler_has_leader", "1 while the scheduler's Lease is renewed.", registry=None
+)
+LEADER = _gauge("rebalancer_leader", "1 on the replica that holds our Lease.")
+PAUSED = _gauge("rebalancer_paused", "1 while something stops all moves.", "reason")
+PASSES = _counter("rebalancer_passes_total", "Times that the leader has looked for work.")
+PLAN_DURATION = Histogram(
+    "evenkeel_plan_duration_seconds",
+    "Time to make a plan, pauses for the scheduler included.",
+    buckets=(0.001, 0.01, 0.1, 1, 10, 60),
+    registry=REGISTRY,
+)
+MOVES_PLANNED = _gauge("moves_planned", "Moves in the latest plan.")
+MOVES_IN_FLIGHT = _gauge("moves_in_flight", "Moves that have started and not ended.")
+MOVES = _counter("moves_total", "Moves started, and how they ended.", "outcome")
+BLOCKED_PODS = _gauge("blocked_pods", "Pods that would be better off elsewhere but stay.", "reason")
+DELETION_COST_WRITES = _counter("deletion_cost_writes_total", "Deletion costs written to pods.")
+
+for _outcome in ("started", "landed", "missed", "stalled", "refused", "undone", "dropped"):
+    MOVES.labels(_outcome)

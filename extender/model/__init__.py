@@ -1,0 +1,1 @@
+"""Frozen records parsed from API objects. Pure."""

@@ -1,0 +1,143 @@
+"""The pod annotations that we read: our own, and those by which other tools mark a pod as not to be disturbed."""
+
+import difflib
+import math
+import re
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from extender.model.fields import Json, shared
+from extender.model.units import parse_duration
+
+MIN_ON_DEMAND = "evenkeel/min-on-demand"
+MAX_PER_NODE = "evenkeel/max-per-node"
+PLACEMENT = "evenkeel/placement"
+REBALANCE = "evenkeel/rebalance"
+SURGE = "evenkeel/surge"  # Written by us, on a pod that a surge move has released.
+COST_MARK = "evenkeel/deletion-cost"  # Written by us, beside a deletion cost that is ours.
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+_DO_NOT_DISRUPT = ("karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict")
+_PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
+_MIRROR = "kubernetes.io/config.mirror"
+_SOURCE = "kubernetes.io/config.source"
+_PREFIXES = ("evenkeel/", SAFE_TO_EVICT, *_DO_NOT_DISRUPT, _PREFER_NO_EVICTION, _MIRROR, _SOURCE)
+
+
+class Floor(NamedTuple):
+    """How many replicas to keep off the cheap pools."""
+
+    replicas: int = 0
+    share: Fraction = Fraction(0)
+
+    def of(self, live_replicas: int) -> int:
+        return self.replicas or -(-live_replicas * self.share.numerator // self.share.denominator)
+
+
+class Rules(NamedTuple):
+    floor: Floor | None = None
+    cap: int = 0  # 0 is no cap.
+    placement: bool = True
+    rebalance: frozenset[str] = frozenset()
+    pinned_by: str = ""  # Another tool's annotation that forbids eviction.
+    pinned_for: float = math.inf  # Seconds from the pod's start.
+    mirror: bool = False
+    surge_record: str = ""
+    problems: tuple[str, ...] = ()
+
+
+class DeletionCost(NamedTuple):
+    value: int
+    ours: bool
+
+
+def parse_floor(source: str) -> Floor:
+    if re.fullmatch(r"[0-9]{1,9}", source):
+        return Floor(int(source))
+    if (match := re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]{1,6})?) ?%", source)) and Fraction(match[1]) <= 100:
+        return Floor(share=Fraction(match[1]) / 100)
+    raise ValueError("not a count or a percentage")
+
+
+def parse_count(source: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", source) or int(source) < 1:
+        raise ValueError("not a count")
+    return int(source)
+
+
+def parse_switch(source: str) -> bool:
+    if source.lower() not in ("on", "off"):
+        raise ValueError("neither on nor off")
+    return source.lower() == "on"
+
+
+def _parse_rebalance(source: str) -> frozenset[str]:
+    words = frozenset(word.strip() for word in source.lower().split(","))
+    if not words <= {"off", "on", "surge", "downtime"}:
+        raise ValueError("unknown word")
+    return words
+
+
+FLOOR_ACCEPTS = "a count such as 2, or a percentage from 0% to 100%"
+OURS: dict[str, tuple[str, Callable[[str], Any], str]] = {
+    MIN_ON_DEMAND: ("floor", parse_floor, FLOOR_ACCEPTS),
+    MAX_PER_NODE: ("cap", parse_count, "a whole number, 1 or more"),
+    PLACEMENT: ("placement", parse_switch, '"off" or "on"'),
+    REBALANCE: ("rebalance", _parse_rebalance, '"off", or a comma list of on, surge and downtime'),
+    SURGE: ("surge_record", str, "what Evenkeel wrote"),
+}
+
+
+def relevant(annotations: Json) -> Json:
+    """The annotations that `parse_rules` reads."""
+    return {key: value for key, value in annotations.items() if key.startswith(_PREFIXES) and key != COST_MARK}
+
+
+def parse_rules(annotations: Json) -> Rules:
+    """A bad annotation is ignored, and named in `problems`."""
+    found: dict[str, Any] = {}
+    problems = []
+    for key, value in relevant(annotations).items():
+        if key in OURS:
+            field, parse, accepts = OURS[key]
+            try:
+                found[field] = parse(str(value).strip())
+            except ValueError:
+                problems.append(f"{key}: {str(value)[:40]!r} is ignored; it takes {accepts}")
+        elif key.startswith("evenkeel/") and len(problems) < 8:
+            nearest = difflib.get_close_matches(key[:80], OURS, 1, 0)[0]
+            problems.append(f"{key[:80]!r} is not an annotation of ours; did you mean {nearest}?")
+    mirror = _MIRROR in annotations or annotations.get(_SOURCE, "api") != "api"
+    pinned_by, pinned_for = _pin(annotations)
+    return shared(Rules(**found, pinned_by=pinned_by, pinned_for=pinned_for, mirror=mirror, problems=tuple(problems)))
+
+
+def _pin(annotations: Json) -> tuple[str, float]:
+    if str(annotations.get(SAFE_TO_EVICT)).lower() == "false":
+        return SAFE_TO_EVICT, math.inf
+    if _PREFER_NO_EVICTION in annotations:
+        return _PREFER_NO_EVICTION, math.inf
+    for key in _DO_NOT_DISRUPT:
+        value = str(annotations.get(key, "false")).lower()
+        if value != "false":
+            try:
+                return key, parse_duration(value)
+            except ValueError:
+                return key, math.inf
+    return "", math.inf
+
+
+def cost_mark(value: int) -> str:
+    """Format 1. It repeats the cost, so that a cost which someone changes stops being ours."""
+    return f"v1:{value}"
+
+
+def parse_deletion_cost(annotations: Json) -> DeletionCost | None:
+    source = annotations.get(DELETION_COST)
+    if source is None:
+        return None
+    value = int(source) if re.fullmatch(r"[+-]?[0-9]{1,10}", str(source)) else 0
+    return DeletionCost(value, annotations.get(COST_MARK) == cost_mark(value))

@@ -1,0 +1,35 @@
+"""The kinds of object that we read, and where the API keeps them."""
+
+from typing import NamedTuple
+
+
+class Kind(NamedTuple):
+    name: str
+    plural: str
+    api_version: str = "v1"
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        root = "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        return f"{root}{scope}/{self.plural}" + (f"/{name}" if name else "")
+
+
+POD = Kind("Pod", "pods")
+NODE = Kind("Node", "nodes")
+NAMESPACE = Kind("Namespace", "namespaces")
+DEPLOYMENT = Kind("Deployment", "deployments", "apps/v1")
+REPLICA_SET = Kind("ReplicaSet", "replicasets", "apps/v1")
+STATEFUL_SET = Kind("StatefulSet", "statefulsets", "apps/v1")
+REPLICATION_CONTROLLER = Kind("ReplicationController", "replicationcontrollers")
+BUDGET = Kind("PodDisruptionBudget", "poddisruptionbudgets", "policy/v1")
+CLAIM = Kind("PersistentVolumeClaim", "persistentvolumeclaims")
+VOLUME = Kind("PersistentVolume", "persistentvolumes")
+CSI_NODE = Kind("CSINode", "csinodes", "storage.k8s.io/v1")
+SERVICE = Kind("Service", "services")
+CONFIG_MAP = Kind("ConfigMap", "configmaps")
+LEASE = Kind("Lease", "leases", "coordination.k8s.io/v1")
+EVENT = Kind("Event", "events", "events.k8s.io/v1")
+
+CONTROLLERS = {kind.name: kind for kind in (DEPLOYMENT, REPLICA_SET, STATEFUL_SET, REPLICATION_CONTROLLER)}
+FOR_PLACING = (NODE, POD, NAMESPACE)
+FOR_MOVING = (*FOR_PLACING, *CONTROLLERS.values(), BUDGET, CLAIM, VOLUME, CSI_NODE, SERVICE)

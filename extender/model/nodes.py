@@ -1,0 +1,136 @@
+"""Nodes, their taints, and the terms by which pods choose among them."""
+
+from typing import NamedTuple
+
+from extender.model import selectors
+from extender.model.fields import EMPTY, Json, identity, parser, shared, text, text_map, timestamp
+from extender.model.resources import Resources, parse_amounts
+from extender.model.selectors import Selector
+
+ZONE = "topology.kubernetes.io/zone"
+DELETION_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
+_PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
+_DEPARTURE_TAINTS = (
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupt",  # `disrupted`, and `disruption` before v1.
+    "aws-node-termination-handler/",
+    "cloud.google.com/impending-node-termination",
+    "node.kubernetes.io/out-of-service",
+    "node.cloudprovider.kubernetes.io/shutdown",
+)
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+
+
+class Toleration(NamedTuple):
+    key: str
+    operator: str
+    value: str
+    effect: str
+
+    def tolerates(self, taint: Taint) -> bool:
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        if self.operator in ("Gt", "Lt"):
+            return selectors.compares(taint.value, self.operator, self.value)
+        return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
+
+
+def untolerated(taints: tuple[Taint, ...], tolerations: tuple[Toleration, ...]) -> list[Taint]:
+    return [taint for taint in taints if not any(toleration.tolerates(taint) for toleration in tolerations)]
+
+
+class Node(NamedTuple):
+    name: str
+    uid: str
+    labels: dict[str, str]
+    hard_taints: tuple[Taint, ...]  # A cordon is among them.
+    soft_taints: tuple[Taint, ...]
+    allocatable: Resources
+    max_pods: int
+    trouble: str  # Empty on a healthy node, else "NotReady" or the pressure that it is under.
+    changed_at: float  # When its health last changed.
+    departing: bool
+    do_not_disrupt: bool
+
+    @property
+    def zone(self) -> str:
+        return self.labels.get(ZONE, "")
+
+
+class NodeTerm(NamedTuple):
+    labels: Selector
+    fields: Selector
+
+    def matches(self, node: Node) -> bool:
+        if self.fields.requirements:
+            return self.fields.matches({"metadata.name": node.name}) and self.labels.matches(node.labels)
+        return bool(self.labels.requirements) and self.labels.matches(node.labels)  # An empty term matches nothing.
+
+
+class NodeAffinity(NamedTuple):
+    """A `nodeSelector` together with any number of required affinities, each of which needs one matching term."""
+
+    selector: Selector = Selector()
+    required: tuple[tuple[NodeTerm, ...], ...] = ()
+
+    def matches(self, node: Node) -> bool:
+        if not self.selector.matches(node.labels):
+            return False
+        return not self.required or all(any(term.matches(node) for term in terms) for terms in self.required)
+
+
+def parse_node_term(raw: Json) -> NodeTerm:
+    return NodeTerm(*(selectors.from_expressions(raw.get(key)) for key in ("matchExpressions", "matchFields")))
+
+
+def parse_required(raw: Json | None) -> tuple[tuple[NodeTerm, ...], ...]:
+    """A `NodeSelector`, in the form that `NodeAffinity.required` takes."""
+    return () if raw is None else (tuple(map(parse_node_term, raw.get("nodeSelectorTerms") or ())),)
+
+
+@parser
+def parse_node(raw: Json) -> Node:
+    meta, spec, status = raw["metadata"], raw.get("spec") or EMPTY, raw.get("status") or EMPTY
+    taints = [_taint(taint) for taint in spec.get("taints") or ()]
+    if spec.get("unschedulable") and CORDON not in taints:
+        taints.append(CORDON)
+    hard = tuple(taint for taint in taints if taint.effect != "PreferNoSchedule")
+    conditions = {c["type"]: c for c in status.get("conditions") or () if c["type"] in ("Ready", *_PRESSURES)}
+    troubles = [name for name in _PRESSURES if conditions.get(name, EMPTY).get("status") == "True"]
+    if conditions.get("Ready", EMPTY).get("status") != "True":
+        troubles = ["NotReady"]
+    changes = [meta.get("creationTimestamp"), *(c.get("lastTransitionTime") for c in conditions.values())]
+    allocatable = parse_amounts(status.get("allocatable") or status.get("capacity"))
+    max_pods = allocatable.pop("pods", 0)
+    if not meta["name"]:
+        raise ValueError("the node has no name")
+    return Node(
+        name=text(meta["name"]),
+        uid=identity(meta),
+        labels=text_map(meta.get("labels")),
+        hard_taints=hard,
+        soft_taints=tuple(taint for taint in taints if taint.effect == "PreferNoSchedule"),
+        allocatable=shared(Resources.of(allocatable)),
+        max_pods=max_pods,
+        trouble=troubles[0] if troubles else "",
+        changed_at=max(map(timestamp, changes)),
+        departing=bool(meta.get("deletionTimestamp")) or any(t.key.startswith(_DEPARTURE_TAINTS) for t in taints),
+        do_not_disrupt=(meta.get("annotations") or EMPTY).get("karpenter.sh/do-not-disrupt") == "true",
+    )
+
+
+def _taint(raw: Json) -> Taint:
+    key = text(raw["key"])
+    # This value is a time. Dropping it lets the nodes that carry the taint be ranked as one group.
+    return Taint(key, "" if key == DELETION_CANDIDATE else text(raw.get("value")), text(raw.get("effect")))

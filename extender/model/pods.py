@@ -1,0 +1,191 @@
+"""Pods. What a workload's pods have in common is parsed once and kept once, as their `Shape`."""
+
+import hashlib
+import weakref
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import orjson
+
+from extender.model import annotations as marks
+from extender.model.annotations import DeletionCost, Rules
+from extender.model.fields import (
+    EMPTY,
+    Json,
+    Owner,
+    controller_of,
+    identity,
+    namespace_of,
+    parser,
+    shared,
+    text,
+    text_map,
+    timestamp,
+)
+from extender.model.resources import Resources, resize_is_infeasible
+from extender.model.spec import SYSTEM_CRITICAL, Spec, parse_spec
+
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"  # The field selector for the pods that hold room.
+_PORTABLE_VOLUMES = frozenset({"name", "projected", "configMap", "secret", "downwardAPI", "image", "csi", "nfs"})
+_SPEC_FIELDS = (
+    "tolerations",
+    "nodeSelector",
+    "topologySpreadConstraints",
+    "priority",
+    "priorityClassName",
+    "schedulerName",
+    "schedulingGates",
+    "resourceClaims",
+    "resources",
+    "overhead",
+    "hostNetwork",
+)
+
+
+class Storage(NamedTuple):
+    claims: tuple[str, ...] = ()
+    empty_dirs: tuple[str, ...] = ()  # Only those on disk that nobody has declared safe to lose.
+    host_paths: tuple[str, ...] = ()
+    opaque: tuple[str, ...] = ()  # Volumes whose scheduling rules we do not model.
+
+
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
+class Shape:
+    """Compared by identity: equal pods get the same object for as long as one of them is alive."""
+
+    namespace: str
+    labels: dict[str, str]
+    owner: Owner | None
+    spec: Spec
+    rules: Rules
+    storage: Storage
+    unreadable: bool = False
+
+    @property
+    def precious(self) -> bool:
+        """It gets no pool term, because cheap nodes disappear."""
+        return self.spec.priority >= SYSTEM_CRITICAL or bool(self.rules.pinned_by)
+
+
+class Pod(NamedTuple):
+    uid: str
+    name: str
+    node: str  # Empty until it is bound.
+    shape: Shape
+    terminating: bool = False
+    created: float = 0.0
+    ready_since: float | None = None
+    nominated: str = ""
+    refused_before: bool = False  # The scheduler has tried this pod and failed.
+    deletion_cost: DeletionCost | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.shape.namespace}/{self.name}"
+
+
+_shapes: weakref.WeakValueDictionary[bytes, Shape] = weakref.WeakValueDictionary()
+
+
+@parser
+def parse_pod(raw: Json) -> Pod | None:
+    """None for a pod that has finished, which holds no room and is nobody's replica."""
+    meta, spec, status = raw["metadata"], raw.get("spec") or EMPTY, raw.get("status") or EMPTY
+    if status.get("phase") in ("Succeeded", "Failed"):
+        return None
+    name = meta["name"]
+    if not isinstance(name, str):
+        raise ValueError("metadata.name is not a string")
+    node = text(spec.get("nodeName"))
+    created = timestamp(meta.get("creationTimestamp"))
+    ready_since, refused = None, False
+    for condition in status.get("conditions") or ():
+        kind = condition["type"]
+        if kind == "Ready":
+            if condition["status"] == "True":
+                ready_since = timestamp(condition.get("lastTransitionTime")) or created
+        elif not node and kind == "PodScheduled":
+            refused = condition["status"] == "False" and condition.get("reason") != "SchedulingGated"
+    annotations = meta.get("annotations") or EMPTY
+    return Pod(
+        identity(meta),
+        name,
+        node,
+        _shape(meta, annotations, spec, status),
+        bool(meta.get("deletionTimestamp")),
+        created,
+        ready_since,
+        "" if node else text(status.get("nominatedNodeName")),
+        refused,
+        marks.parse_deletion_cost(annotations),
+    )
+
+
+@parser
+def unreadable_pod(raw: Json) -> Pod:
+    """Stands in for a pod that `parse_pod` refused. It fills its node, which must never look emptier than it is."""
+    meta = raw["metadata"]
+    try:
+        owner = controller_of(meta)
+    except (ValueError, TypeError, AttributeError):
+        owner = None
+    shape = Shape(namespace_of(meta), {}, owner, Spec(Resources(2**40, 2**60)), Rules(), Storage(), unreadable=True)
+    return Pod(identity(meta), str(meta.get("name")), text(raw["spec"].get("nodeName")), shape)
+
+
+def _shape(meta: Json, annotations: Json, spec: Json, status: Json) -> Shape:
+    owners = meta.get("ownerReferences")
+    affinity = spec.get("affinity")
+    if affinity and owners and owners[0].get("kind") == "DaemonSet":
+        # Each names its own node there, which would give every one of them a shape of its own. They never move.
+        affinity = {**affinity, "nodeAffinity": None}
+        spec = {**spec, "affinity": affinity}
+    volumes = [volume for volume in spec.get("volumes") or () if not _PORTABLE_VOLUMES.issuperset(volume)]
+    # Everything that the parsers below read, and nothing that differs between a workload's pods.
+    essence = (
+        meta.get("namespace"),
+        meta.get("labels"),
+        owners,
+        annotations and marks.relevant(annotations),
+        affinity,
+        volumes,
+        list(map(spec.get, _SPEC_FIELDS)),
+        [(c.get("resources"), c.get("ports")) for c in spec.get("containers") or ()],
+        [(c.get("resources"), c.get("ports"), c.get("restartPolicy")) for c in spec.get("initContainers") or ()],
+        [(s.get("resources"), s.get("allocatedResources")) for s in status.get("containerStatuses") or ()],
+        [(s.get("resources"), s.get("allocatedResources")) for s in status.get("initContainerStatuses") or ()],
+        status.get("resources"),
+        resize_is_infeasible(status),
+    )
+    digest = hashlib.sha256(orjson.dumps(essence)).digest()
+    shape = _shapes.get(digest)
+    if shape is None:
+        namespace, labels = namespace_of(meta), text_map(meta.get("labels"))
+        shape = _shapes[digest] = Shape(
+            namespace=namespace,
+            labels=labels,
+            owner=controller_of(meta),
+            spec=parse_spec(spec, status, namespace, labels),
+            rules=marks.parse_rules(annotations),
+            storage=_storage(volumes, annotations),
+        )
+    return shape
+
+
+def _storage(volumes: list[Json], annotations: Json) -> Storage:
+    all_safe = annotations.get(marks.SAFE_TO_EVICT) == "true"
+    safe = {name.strip() for name in str(annotations.get(marks.SAFE_VOLUMES, "")).split(",")}
+    claims, empty_dirs, host_paths, opaque = [], [], [], []
+    for volume in volumes:
+        name = text(volume["name"])
+        if "persistentVolumeClaim" in volume:
+            claims.append(text(volume["persistentVolumeClaim"]["claimName"]))
+        elif "emptyDir" not in volume and "hostPath" not in volume:
+            opaque.append(name)
+        elif all_safe or name in safe:
+            continue
+        elif "hostPath" in volume:
+            host_paths.append(name)
+        elif (volume["emptyDir"] or EMPTY).get("medium") != "Memory":
+            empty_dirs.append(name)
+    return shared(Storage(tuple(claims), tuple(empty_dirs), tuple(host_paths), tuple(opaque)))

@@ -1,0 +1,149 @@
+"""The parts of a pod's spec that decide where it can and wants to run."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from extender.model import selectors
+from extender.model.fields import EMPTY, Json, integer, shared, text
+from extender.model.nodes import NodeAffinity, NodeTerm, Toleration, parse_node_term, parse_required
+from extender.model.resources import Resources, is_sidecar, pod_requests
+from extender.model.selectors import Requirement, Selector
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+SYSTEM_CRITICAL = 2_000_000_000
+_CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
+
+
+class HostPort(NamedTuple):
+    port: int
+    protocol: str
+    ip: str
+
+    def clashes(self, other: "HostPort") -> bool:
+        return self[:2] == other[:2] and (self.ip == other.ip or "0.0.0.0" in (self.ip, other.ip))
+
+
+class PodTerm(NamedTuple):
+    """A set of pods, and the node label whose values divide the cluster into domains."""
+
+    selector: Selector
+    topology_key: str
+    namespaces: tuple[str, ...]
+    namespace_selector: Selector | None = None
+
+
+class Spread(NamedTuple):
+    term: PodTerm
+    max_skew: int
+    min_domains: int
+    honors_affinity: bool
+    honors_taints: bool
+
+
+class Spec(NamedTuple):
+    requests: Resources = Resources()
+    scheduler: str = "default-scheduler"
+    priority: int = 0
+    gated: bool = False
+    claims_devices: bool = False
+    host_ports: tuple[HostPort, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    node_affinity: NodeAffinity = NodeAffinity()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    hard_spread: tuple[Spread, ...] = ()
+    node_wishes: tuple[tuple[int, NodeTerm], ...] = ()
+    affinity_wishes: tuple[tuple[int, PodTerm], ...] = ()
+    anti_affinity_wishes: tuple[tuple[int, PodTerm], ...] = ()
+    soft_spread: tuple[Spread, ...] = ()
+
+
+def parse_spec(spec: Json, status: Json, namespace: str, labels: Mapping[str, str]) -> Spec:
+    affinity = spec.get("affinity") or EMPTY
+    to_nodes, to_pods, from_pods = (
+        affinity.get(k) or EMPTY for k in ("nodeAffinity", "podAffinity", "podAntiAffinity")
+    )
+    spreads = spec.get("topologySpreadConstraints") or ()
+
+    def required(side: Json) -> tuple[PodTerm, ...]:
+        return tuple(_pod_term(term, namespace, labels) for term in side.get(_REQUIRED) or ())
+
+    def preferred(side: Json) -> tuple[tuple[int, PodTerm], ...]:
+        wishes = side.get(_PREFERRED) or ()
+        return tuple((_weight(wish), _pod_term(wish["podAffinityTerm"], namespace, labels)) for wish in wishes)
+
+    def spread(*, soft: bool) -> tuple[Spread, ...]:
+        chosen = [raw for raw in spreads if (raw.get("whenUnsatisfiable") == "ScheduleAnyway") == soft]
+        return tuple(_spread(raw, namespace, labels) for raw in chosen)
+
+    critical = spec.get("priorityClassName") in _CRITICAL_CLASSES
+    node_affinity = NodeAffinity(
+        selectors.from_labels(spec.get("nodeSelector")), parse_required(to_nodes.get(_REQUIRED))
+    )
+    parsed = Spec(
+        requests=shared(pod_requests(spec, status)),
+        scheduler=text(spec.get("schedulerName")) or "default-scheduler",
+        priority=integer(spec.get("priority"), SYSTEM_CRITICAL if critical else 0),
+        gated=bool(spec.get("schedulingGates")),
+        claims_devices=bool(spec.get("resourceClaims")),
+        host_ports=_host_ports(spec),
+        tolerations=shared(tuple(map(_toleration, spec.get("tolerations") or ()))),
+        node_affinity=shared(node_affinity),
+        affinity=required(to_pods),
+        anti_affinity=required(from_pods),
+        hard_spread=spread(soft=False),
+        node_wishes=tuple((_weight(w), parse_node_term(w["preference"])) for w in to_nodes.get(_PREFERRED) or ()),
+        affinity_wishes=preferred(to_pods),
+        anti_affinity_wishes=preferred(from_pods),
+        soft_spread=spread(soft=True),
+    )
+    return shared(parsed)
+
+
+def _weight(wish: Json) -> int:
+    return max(0, integer(wish.get("weight")))
+
+
+def _toleration(raw: Json) -> Toleration:
+    return Toleration(text(raw.get("key")), text(raw.get("operator")), text(raw.get("value")), text(raw.get("effect")))
+
+
+def _host_ports(spec: Json) -> tuple[HostPort, ...]:
+    running = [*(spec.get("containers") or ()), *filter(is_sidecar, spec.get("initContainers") or ())]
+    return tuple(
+        HostPort(integer(number), text(port.get("protocol")) or "TCP", text(port.get("hostIP")) or "0.0.0.0")
+        for container in running
+        for port in container.get("ports") or ()
+        if (number := port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort")))
+    )
+
+
+def _selector(raw: Json, labels: Mapping[str, str]) -> Selector:
+    """The label selector, narrowed by the pod's own values for `matchLabelKeys` and `mismatchLabelKeys`."""
+    selector = selectors.from_api(raw.get("labelSelector"))
+    own = [
+        Requirement(key, operator, (labels[key],))
+        for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
+        for key in raw.get(field) or ()
+        if key in labels
+    ]
+    return Selector.of([*selector.requirements, *own]) if own else selector
+
+
+def _pod_term(raw: Json, namespace: str, labels: Mapping[str, str]) -> PodTerm:
+    namespaces = tuple(sorted(set(map(text, raw.get("namespaces") or ()))))
+    by_label = None if raw.get("namespaceSelector") is None else selectors.from_api(raw["namespaceSelector"])
+    if not namespaces and by_label is None:
+        namespaces = (namespace,)
+    return shared(PodTerm(_selector(raw, labels), text(raw.get("topologyKey")), namespaces, by_label))
+
+
+def _spread(raw: Json, namespace: str, labels: Mapping[str, str]) -> Spread:
+    return Spread(
+        term=PodTerm(_selector(raw, labels), text(raw.get("topologyKey")), (namespace,)),
+        max_skew=integer(raw.get("maxSkew"), 1),
+        min_domains=integer(raw.get("minDomains"), 1),
+        honors_affinity=raw.get("nodeAffinityPolicy") != "Ignore",
+        honors_taints=raw.get("nodeTaintsPolicy") == "Honor",
+    )

@@ -1,0 +1,55 @@
+"""Keeps long work, and the garbage collector, from holding up the scheduler's calls."""
+
+import asyncio
+import gc
+from collections.abc import AsyncIterator, Iterable
+from time import monotonic
+from typing import TypeVar
+
+_T = TypeVar("_T")
+_IDLE_SLICE = 0.002
+_BUSY_SLICE = 0.0002
+_BUSY_FOR = 0.1  # After a call, the scheduler is taken to be working through a queue for this long.
+_SLOW_COLLECTION = 0.004
+
+
+class Pacer:
+    def __init__(self) -> None:
+        self.last_call = float("-inf")  # Set by the verbs, on the monotonic clock.
+
+    async def paced(self, items: Iterable[_T]) -> AsyncIterator[_T]:
+        """Yield the items, and let the event loop run between slices of them."""
+        started = monotonic()
+        for item in items:
+            yield item
+            now = monotonic()
+            busy = now - self.last_call < _BUSY_FOR
+            if now - started > (_BUSY_SLICE if busy else _IDLE_SLICE):
+                # A request takes several turns of the loop. With `sleep(0)` it would wait for a slice at each one.
+                await asyncio.sleep(0.001 if busy else 0)
+                started = monotonic()
+
+    async def run(self, steps: Iterable[object]) -> None:
+        async for _ in self.paced(steps):
+            pass
+
+
+def keep_collections_short() -> None:
+    """Freeze whatever survives a slow full collection, so that the next one does not walk it again.
+
+    The cache holds no reference cycles, so its records are still freed as soon as they are dropped.
+    """
+    started = 0.0
+
+    def on_collection(phase: str, info: dict[str, int]) -> None:
+        nonlocal started
+        if info["generation"] == 2:
+            if phase == "start":
+                started = monotonic()
+            elif monotonic() - started > _SLOW_COLLECTION:
+                gc.freeze()
+
+    gc.collect()
+    gc.freeze()
+    gc.collect()  # Python spaces full collections by the survivors of the last one. Now there are none.
+    gc.callbacks.append(on_collection)

@@ -1,0 +1,1 @@
+"""One policy, used to place a pod, to predict where its replacement will go, and to explain both. Pure."""

@@ -1,0 +1,64 @@
+"""A pod's own wishes. Each is met or not on a node, and the weights of those that are met add up."""
+
+from collections.abc import Iterator
+
+from extender.model.nodes import ZONE, Node, untolerated
+from extender.model.pods import Pod
+from extender.model.spec import PodTerm
+from extender.policy.topology import Domains, domains_of, pods_matching, within_skew
+from extender.state.cluster import Cluster
+from extender.state.nodes import Group
+
+# `PreferNoSchedule` taints and `ScheduleAnyway` constraints carry no weight. They count as the strongest affinity does.
+UNWEIGHTED = 100
+
+
+class Wishes:
+    __slots__ = ("_nodes", "_pods", "_tolerations", "vary")
+
+    def __init__(self, cluster: Cluster, pod: Pod) -> None:
+        spec = pod.shape.spec
+        self._tolerations = spec.tolerations
+        self._nodes = [(weight, cluster.nodes.select(term)) for weight, term in spec.node_wishes]
+        about_pods = spec.affinity_wishes or spec.anti_affinity_wishes or spec.soft_spread
+        self._pods = list(_about_pods(cluster, pod)) if about_pods else []
+        self.vary = bool(self._nodes or self._pods)  # Whether the nodes of one group can differ.
+
+    def for_node(self, node: Node) -> int:
+        """Preferred node affinity."""
+        return sum([weight for weight, selection in self._nodes if node.name in selection.names])
+
+    def for_neighbours(self, node: Node) -> int:
+        """Preferred pod affinity and anti-affinity, and `ScheduleAnyway` spread."""
+        return sum([weight for weight, domains in self._pods if domains.admits(node.labels.get(domains.key))])
+
+    def for_taints(self, group: Group) -> int:
+        """Zero, or less for each `PreferNoSchedule` taint that the pod does not tolerate."""
+        return -UNWEIGHTED * len(untolerated(group.soft_taints, self._tolerations)) if group.soft_taints else 0
+
+    def most_for_nodes(self, group: Group) -> int:
+        """No node of the group has a higher `for_node`."""
+        return sum([weight for weight, selection in self._nodes if group in selection.groups])
+
+    def most_for_neighbours(self, group: Group) -> int:
+        """No node of the group has a higher `for_neighbours`."""
+        most = 0
+        for weight, domains in self._pods:
+            if domains.key == ZONE and group.zone:
+                most += weight * domains.admits(group.zone)
+            elif domains.values or not domains.inside:
+                most += weight
+        return most
+
+
+def _about_pods(cluster: Cluster, pod: Pod) -> Iterator[tuple[int, Domains]]:
+    def staying(term: PodTerm) -> list[Pod]:
+        others = pods_matching(cluster, term, pod.uid)
+        return [other for other in others if not (other.terminating or other.shape.rules.surge_record)]
+
+    spec = pod.shape.spec
+    for wishes, inside in ((spec.affinity_wishes, True), (spec.anti_affinity_wishes, False)):
+        for weight, term in wishes:
+            yield weight, Domains(term.topology_key, domains_of(cluster, term.topology_key, staying(term)), inside)
+    for spread in spec.soft_spread:
+        yield UNWEIGHTED, within_skew(cluster, pod.shape, spread, spec.soft_spread, staying(spread.term))

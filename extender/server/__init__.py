@@ -1,0 +1,1 @@
+"""Answers the scheduler and the operator, from the cache alone."""

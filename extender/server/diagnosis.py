@@ -1,0 +1,104 @@
+"""Notices the misconfigurations that fail silently, and names them in the log, the metrics and the status page."""
+
+import logging
+from time import monotonic, time
+
+from extender import metrics
+from extender.model.pods import Pod
+from extender.scheduler_config import WEIGHT
+from extender.server.wire import Ask
+from extender.settings import Settings
+from extender.state.store import Store
+
+log = logging.getLogger(__name__)
+
+CHECKS = ("empty-pool", "never-called", "full-nodes", "overruled", "sampled")
+_CALL_EXPECTED_WITHIN = 300.0
+_SMALLEST_SAMPLE = 100  # The scheduler never samples fewer nodes than this.
+_ANNOTATIONS_KEPT = 100
+
+
+class Diagnosis:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.last_call = 0.0  # Seconds since the epoch.
+        self.findings: dict[str, str] = {}
+        self.bad_annotations: dict[str, None] = {}  # The latest, oldest first.
+        self._store, self._settings = store, settings
+        self._started = monotonic()
+        self._full_nodes = False
+        self._previous: tuple[Pod, int, list[str]] | None = None
+        self._rotations = 0
+        self._logged: dict[str, str] = {}
+
+    def heard(self, ask: Ask) -> None:
+        self.last_call = time()
+        self._full_nodes = ask.nodes is not None
+        if ask.pod:
+            self._watch_for_sampling(ask.pod, ask.names)
+            for problem in ask.pod.shape.rules.problems:
+                owner = ask.pod.shape.owner
+                self._report(
+                    f"{ask.pod.shape.namespace}/{owner.name if owner else ask.pod.name}"[:320] + f": {problem}"
+                )
+
+    def review(self, *, synced: bool) -> None:
+        found = {
+            "empty-pool": self._empty_pools() if synced else None,
+            "never-called": None
+            if self.last_call
+            else "the scheduler has never called. That is normal beside a standby scheduler, or until a pod is created;"
+            " otherwise compare its configuration with `evenkeel scheduler-config`, and check the pods' schedulerName",
+            "full-nodes": "the scheduler sends full Node objects, which is slow and from 1.33 breaks its own scoring;"
+            " set nodeCacheCapable: true"
+            if self._full_nodes
+            else None,
+            "overruled": self._overruled(),
+            "sampled": "the scheduler shows us only a sample of the nodes; set percentageOfNodesToScore: 100"
+            if self._rotations >= 3
+            else None,
+        }
+        self.findings = {check: message for check, message in found.items() if message}
+        for check in CHECKS:
+            message = self.findings.get(check, "")
+            metrics.MISCONFIGURATION.labels(check).set(bool(message))
+            if message and message != self._logged.get(check):
+                early = check == "never-called" and monotonic() - self._started < _CALL_EXPECTED_WITHIN
+                log.log(logging.INFO if early else logging.WARNING, message, extra={"check": check})
+            self._logged[check] = message
+
+    def _empty_pools(self) -> str | None:
+        nodes = self._store.cluster.nodes
+        populated = {group.pool for group in nodes.groups()}
+        empty = [pool for rank, pool in enumerate(nodes.pools) if rank not in populated]
+        if not empty or not nodes.hosts:
+            return None
+        if not self._settings.text["EVENKEEL_CHEAP_POOLS"]:
+            return "no node matches a cheap pool: none has a known spot label, and EVENKEEL_CHEAP_POOLS is not set"
+        return f"no node matches the cheap pool {'; '.join(str(pool[0]) for pool in empty)} of EVENKEEL_CHEAP_POOLS"
+
+    def _overruled(self) -> str | None:
+        recent = self._store.assumptions.overruled
+        if len(recent) < 5 or sum(recent) < len(recent) / 4:
+            return None
+        return f"the scheduler often overrules our winner, so the extender's weight is too low; set weight: {WEIGHT}"
+
+    def _watch_for_sampling(self, pod: Pod, names: list[str]) -> None:
+        """A sample keeps its size while its members rotate. The full list for equal pods changes only with its size."""
+        if self._previous:
+            before, size, probes = self._previous
+            if before.uid == pod.uid:
+                return
+            if len(names) > size or len(names) >= len(self._store.cluster.hosts):
+                self._rotations = 0
+            elif len(names) == size and self._rotations < 3 and before.shape.spec == pod.shape.spec:
+                self._rotations += any(name not in names for name in probes)
+        if len(names) >= _SMALLEST_SAMPLE:
+            self._previous = pod, len(names), names[:: len(names) // 3]
+
+    def _report(self, problem: str) -> None:
+        if problem not in self.bad_annotations:
+            self.bad_annotations[problem] = None
+            metrics.BAD_ANNOTATIONS.inc()
+            log.warning(f"bad annotation on {problem}")
+            if len(self.bad_annotations) > _ANNOTATIONS_KEPT:
+                del self.bad_annotations[next(iter(self.bad_annotations))]

@@ -1,0 +1,63 @@
+"""Health, readiness and metrics, and the upkeep that runs once a second."""
+
+import asyncio
+from collections import Counter
+from time import monotonic
+
+from aiohttp import web
+from prometheus_client import generate_latest
+
+from extender import metrics
+from extender.server.diagnosis import Diagnosis
+from extender.state.freshness import Freshness
+from extender.state.store import Store
+
+
+class Probes:
+    def __init__(self, store: Store, freshness: Freshness, diagnosis: Diagnosis) -> None:
+        self.dead_tasks: list[str] = []
+        self._store, self._freshness, self._diagnosis = store, freshness, diagnosis
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.get("/healthz", self._health), web.get("/readyz", self._ready), web.get("/metrics", self._metrics)]
+
+    async def upkeep(self) -> None:
+        while True:
+            self._store.assumptions.expire(monotonic())
+            self._store.cluster.nodes.groups()  # Sorts now what the next verb would have to.
+            self._diagnosis.review(synced=self._freshness.good_for_placing)
+            await asyncio.sleep(1)
+
+    async def _health(self, request: web.Request) -> web.Response:
+        if self.dead_tasks:
+            return web.Response(status=503, text=f"a background task died: {', '.join(self.dead_tasks)}\n")
+        return web.Response(text="ok\n")
+
+    async def _ready(self, request: web.Request) -> web.Response:
+        if self._freshness.good_for_placing:
+            return web.Response(text="ok\n")
+        return web.Response(status=503, text=f"{self._freshness.doubt(placing=True)}\n")
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        self._measure()
+        body = generate_latest(metrics.REGISTRY)
+        return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+
+    def _measure(self) -> None:
+        """The cache keeps plain counts, which are read only when somebody asks."""
+        store, nodes = self._store, self._store.cluster.nodes
+        self._diagnosis.review(synced=self._freshness.good_for_placing)
+        metrics.LAST_CALL.set(self._diagnosis.last_call)
+        metrics.CACHE_SYNCED.set(self._freshness.good_for_placing)
+        for source in self._freshness.sources:
+            metrics.CACHE_OBJECTS.labels(source.kind.plural).set(store.size(source.kind))
+            metrics.CACHE_STALENESS.labels(source.kind.plural).set(source.staleness)
+        metrics.ASSUMPTIONS_OPEN.set(len(store.assumptions.open))
+        for outcome in ("confirmed", "corrected", "expired", "dropped"):
+            metrics.ASSUMPTIONS.labels(outcome).inc(store.assumptions.outcomes.pop(outcome, 0))
+        sizes: Counter[int] = Counter()
+        for group in nodes.groups():
+            sizes[group.pool] += len(group.order)
+        for rank in range(nodes.on_demand + 1):
+            metrics.NODES.labels(nodes.pool_name(rank)).set(sizes[rank])
+            metrics.REPLICAS.labels(nodes.pool_name(rank)).set(store.cluster.replicas_by_pool[rank])

@@ -1,0 +1,138 @@
+"""The HTTP side of `filter`, `prioritize` and `preempt`. When in doubt they pass every node and score them alike."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from time import monotonic
+
+import orjson
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from extender import metrics
+from extender.model.pods import Pod
+from extender.pacing import Pacer
+from extender.server import wire
+from extender.server.diagnosis import Diagnosis
+from extender.server.placer import Placer
+from extender.server.wire import Ask, BadRequest
+from extender.state.freshness import Freshness
+
+log = logging.getLogger(__name__)
+
+READ_TIMEOUT = 10.0
+_SMALL_BODY = 2**20  # What the scheduler sends with node names. It is never refused for what others are sending.
+_BUFFERED_AT_MOST = 2 * wire.MAX_BYTES
+_JSON = {"Content-Type": "application/json"}
+_TOO_LARGE = f"the request is larger than {wire.MAX_BYTES // 2**20} MiB"
+
+
+class Verbs:
+    def __init__(self, placer: Placer, freshness: Freshness, diagnosis: Diagnosis, pacer: Pacer) -> None:
+        self._placer, self._freshness, self._diagnosis, self._pacer = placer, freshness, diagnosis, pacer
+        self._buffered = 0
+        self._complained_at: dict[str, float] = {}
+
+    def routes(self) -> list[web.RouteDef]:
+        answers = {"filter": self.filter, "prioritize": self.prioritize, "preempt": self.preempt}
+        return [web.post(f"/{verb}", self._handler(verb, answer)) for verb, answer in answers.items()]
+
+    def filter(self, body: bytes) -> bytes:
+        ask = self._ask("filter", body)
+        passed = ask.names
+        refused: dict[str, str] = {}
+        if pod := self._ours(ask.pod):
+            try:
+                passed, refused = self._placer.filter(pod, ask.names, monotonic())
+            except Exception:
+                self._failed("filter")
+        return wire.filter_reply(ask, passed, refused)
+
+    def prioritize(self, body: bytes) -> bytes:
+        ask = self._ask("prioritize", body)
+        winner = None
+        if pod := self._ours(ask.pod):
+            try:
+                winner = self._placer.prioritize(pod, ask.names, monotonic())
+            except Exception:
+                self._failed("prioritize")
+        return wire.prioritize_reply(ask.names, winner)
+
+    def preempt(self, body: bytes) -> bytes:
+        asked, victims = wire.parse_preemption(body)
+        if pod := self._ours(asked):
+            try:
+                return wire.preempt_reply(self._placer.preempt(pod, victims))
+            except Exception:
+                self._failed("preempt")
+        return wire.preempt_reply(victims)
+
+    def _ask(self, verb: str, body: bytes) -> Ask:
+        ask = wire.parse_ask(body)
+        self._diagnosis.heard(ask)
+        if ask.unreadable and self._count(verb, "unreadable-pod"):
+            log.warning(f"answered without an opinion about a pod that we cannot read: {ask.unreadable}")
+        return ask
+
+    def _ours(self, pod: Pod | None) -> Pod | None:
+        return pod if pod and self._freshness.good_for_placing and self._placer.minds(pod) else None
+
+    def _handler(self, verb: str, answer: Callable[[bytes], bytes]) -> Callable[[web.Request], Awaitable[web.Response]]:
+        duration = metrics.REQUEST_DURATION.labels(verb)
+        for cause in ("bad-request", "unreadable-pod", "internal"):
+            metrics.REQUEST_ERRORS.labels(verb, cause)
+
+        async def handle(request: web.Request) -> web.Response:
+            self._pacer.last_call = started = monotonic()
+            try:
+                reply = answer(await self._read(request))
+            except BadRequest as error:
+                if self._count(verb, "bad-request"):
+                    log.warning(f"refused a {verb} request: {error}")
+                response = web.Response(status=error.status, body=orjson.dumps({"Error": str(error)}), headers=_JSON)
+                if not request.content.is_eof():
+                    response.force_close()
+                return response
+            duration.observe(monotonic() - started)
+            return web.Response(body=reply, headers=_JSON)
+
+        return handle
+
+    async def _read(self, request: web.Request) -> bytes:
+        content = request.content
+        if "Content-Encoding" in request.headers:
+            raise BadRequest("compressed requests are not accepted", 415)
+        if content.is_eof() and not content.exception():
+            return content.read_nowait()
+        if (request.content_length or 0) > wire.MAX_BYTES:
+            raise BadRequest(_TOO_LARGE, 413)
+        chunks, size = [], 0
+        try:
+            async with asyncio.timeout(READ_TIMEOUT):
+                while chunk := await content.readany():
+                    chunks.append(chunk)
+                    size += len(chunk)
+                    self._buffered += len(chunk)
+                    if size > wire.MAX_BYTES:
+                        raise BadRequest(_TOO_LARGE, 413)
+                    if size > _SMALL_BODY and self._buffered > _BUFFERED_AT_MOST:
+                        raise BadRequest("too many large requests at once", 429)
+        except TimeoutError:
+            raise BadRequest(f"the request did not arrive within {READ_TIMEOUT:.0f}s", 408) from None
+        except (OSError, web.RequestPayloadError, HttpProcessingError):
+            raise BadRequest("the request was cut short") from None
+        finally:
+            self._buffered -= size
+        return b"".join(chunks)
+
+    def _failed(self, verb: str) -> None:
+        if self._count(verb, "internal"):
+            log.exception(f"{verb} failed and was answered without an opinion")
+
+    def _count(self, verb: str, cause: str) -> bool:
+        """Counts an error, and returns whether it is time to log one of its kind again."""
+        metrics.REQUEST_ERRORS.labels(verb, cause).inc()
+        due = monotonic() - self._complained_at.get(cause, float("-inf")) > 5
+        if due:
+            self._complained_at[cause] = monotonic()
+        return due

@@ -1,0 +1,149 @@
+"""The extender protocol: bytes in, values out, and back."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import orjson
+
+from extender.model.fields import BadObject, Json
+from extender.model.pods import Pod, parse_pod
+
+TOP_SCORE = 10
+MAX_NODES = 20_000
+MAX_BYTES = 128 * 2**20
+MAX_POD_BYTES = 4 * 2**20  # The API server takes 3 MiB at most.
+MAX_VALUES = 6_000_000  # Decoded, a value takes many times its bytes, so size alone does not bound memory.
+MAX_DEPTH = 250  # Where orjson stops encoding.
+MAX_NAME = 253
+_BETWEEN_HOSTS = b'","Score":0},{"Host":"'
+
+
+class BadRequest(Exception):
+    def __init__(self, message: str, status: int = 400) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Ask(NamedTuple):
+    """A `filter` or `prioritize` call."""
+
+    pod: Pod | None  # None if we cannot read it. That is no reason to keep it from running.
+    names: list[str]
+    nodes: list[Json] | None  # The full objects, if it came in that form.
+    unreadable: str = ""
+
+
+class Victims(NamedTuple):
+    uids: list[str]
+    budget_violations: int
+
+
+def parse_ask(body: bytes) -> Ask:
+    fields = _decode(body)
+    names, nodes = fields.get("nodenames"), None
+    if names is None:
+        if fields.get("nodes") is None:
+            raise BadRequest("the request has neither NodeNames nor Nodes")
+        try:
+            nodes = _fold(fields["nodes"]).get("items") or []
+            names = [node["metadata"]["name"] for node in nodes]
+        except (TypeError, KeyError, AttributeError):
+            raise BadRequest("Nodes must be a NodeList whose items each have a metadata.name") from None
+    if not isinstance(names, list):
+        raise BadRequest("NodeNames must be a list of strings")
+    _check_count(names)
+    try:
+        length = len("".join(names))
+    except TypeError:
+        raise BadRequest("node names must be strings") from None
+    if length > MAX_NAME * MAX_NODES:
+        raise BadRequest(f"node names are at most {MAX_NAME} characters long", 413)
+    pod, unreadable = _pod(fields, len(body))
+    return Ask(pod, names, nodes, unreadable)
+
+
+def parse_preemption(body: bytes) -> tuple[Pod | None, dict[str, Victims]]:
+    fields = _decode(body)
+    by_uid = fields.get("nodenametometavictims")
+    offered = fields.get("nodenametovictims") if by_uid is None else by_uid
+    if not isinstance(offered, dict):
+        raise BadRequest("the request has neither NodeNameToMetaVictims nor NodeNameToVictims")
+    _check_count(offered)
+    victims = {}
+    try:
+        for node, raw in offered.items():
+            entry = _fold(raw or {})
+            uids = [_fold(pod["metadata"] if by_uid is None else pod)["uid"] for pod in entry.get("pods") or ()]
+            "".join(uids)
+            victims[node] = Victims(uids, max(0, min(int(entry.get("numpdbviolations") or 0), 2**31)))
+    except (TypeError, KeyError, AttributeError, ValueError):
+        raise BadRequest("each node's victims must be {Pods, NumPDBViolations}, and each pod needs a UID") from None
+    return _pod(fields, len(body))[0], victims
+
+
+def filter_reply(ask: Ask, passed: list[str], refused: Mapping[str, str]) -> bytes:
+    reply: Json = {"Nodes": None, "NodeNames": passed, "FailedNodes": {}}
+    if ask.nodes is not None:
+        keep = set(passed)
+        items = [node for name, node in zip(ask.names, ask.nodes, strict=True) if name in keep]
+        reply |= {"Nodes": {"items": items}, "NodeNames": None}
+    try:
+        # Unresolvable, because preemption would look for victims on the node and never ask this filter again.
+        return orjson.dumps(reply | {"FailedAndUnresolvableNodes": refused, "Error": ""})
+    except TypeError:
+        raise BadRequest(f"the nodes are nested more than {MAX_DEPTH} deep") from None
+
+
+def prioritize_reply(names: list[str], winner: str | None) -> bytes:
+    """The top score for the winner and 0 for the rest."""
+    encoded = orjson.dumps(names)
+    if not names or b"\\" in encoded:
+        return orjson.dumps([{"Host": name, "Score": TOP_SCORE if name == winner else 0} for name in names])
+    # With no escapes in it, `","` can only stand between two names. Rewriting it is far cheaper than a dict a node.
+    reply = b'[{"Host":%s,"Score":0}]' % encoded[1:-1].replace(b'","', _BETWEEN_HOSTS)
+    if winner is None:
+        return reply
+    host = b'{"Host":%s,"Score":' % orjson.dumps(winner)
+    return reply.replace(host + b"0", b"%s%d" % (host, TOP_SCORE), 1)
+
+
+def preempt_reply(victims: Mapping[str, Victims]) -> bytes:
+    kept = {
+        node: {"Pods": [{"UID": uid} for uid in entry.uids], "NumPDBViolations": entry.budget_violations}
+        for node, entry in victims.items()
+    }
+    return orjson.dumps({"NodeNameToMetaVictims": kept})
+
+
+def _decode(body: bytes) -> Json:
+    if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
+        raise BadRequest(f"the request holds more than {MAX_VALUES:,} JSON values", 413)
+    try:
+        request = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise BadRequest(f"the request is not valid JSON: {error.msg} at character {error.pos}") from None
+    if not isinstance(request, dict):
+        raise BadRequest("the request must be a JSON object with Pod and NodeNames")
+    return _fold(request)
+
+
+def _fold(fields: Any) -> Json:
+    """Go matches keys whatever their case, and schedulers before 1.17 sent them in lower case."""
+    return {key.lower(): value for key, value in fields.items() if value is not None}
+
+
+def _check_count(nodes: Collection[str]) -> None:
+    if len(nodes) > MAX_NODES:
+        raise BadRequest(f"the request names {len(nodes):,} nodes; the limit is {MAX_NODES:,}", 413)
+
+
+def _pod(fields: Json, size: int) -> tuple[Pod | None, str]:
+    raw = fields.get("pod")
+    if not isinstance(raw, dict):
+        raise BadRequest("the request has no Pod object")
+    try:
+        if size > MAX_POD_BYTES and len(orjson.dumps(raw)) > MAX_POD_BYTES:
+            raise BadRequest(f"the pod is larger than {MAX_POD_BYTES // 2**20} MiB", 413)
+        return parse_pod(raw), ""
+    except (BadObject, orjson.JSONEncodeError) as error:
+        return None, str(error)

@@ -1,0 +1,196 @@
+"""Settings, from environment variables. Each field below is one variable: `shortlist` is `EVENKEEL_SHORTLIST`."""
+
+import difflib
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from extender.errors import SettingsError
+from extender.model import selectors
+from extender.model.annotations import FLOOR_ACCEPTS, Floor, parse_count, parse_floor, parse_switch
+from extender.model.units import parse_duration
+from extender.policy.weights import Policy
+from extender.state.nodes import Pools
+
+PREFIX = "EVENKEEL_"
+SPOT_LABELS = (
+    "cloud.google.com/gke-spot=true",
+    "cloud.google.com/gke-preemptible=true",
+    "cloud.google.com/gke-provisioning in (spot,preemptible)",
+    "eks.amazonaws.com/capacityType=SPOT",
+    "karpenter.sh/capacity-type=spot",
+    "kubernetes.azure.com/priority=spot",
+    "kubernetes.azure.com/scalesetpriority=spot",
+)
+SANDBOX_VARIABLES = ("EVENKEEL_SANDBOX_BINARIES", "EVENKEEL_SANDBOX_VERSION")
+# What the kubelet injects for a Service called `evenkeel` or `evenkeel-something`.
+_SERVICE_LINK = re.compile(r"EVENKEEL(_\w+)?_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_(TCP|UDP|SCTP)(_[A-Z]+)?)?)")
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_DNS_NAME = r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
+
+
+class Address(NamedTuple):
+    host: str  # Empty for every interface.
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def _address(source: str) -> Address:
+    match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([-A-Za-z0-9.]*)):([0-9]{1,5})", source)
+    if not match or int(match[3]) > 65535:
+        raise ValueError
+    return Address(match[1] or match[2], int(match[3]))
+
+
+def _pools(source: str) -> Pools:
+    if not source:
+        return (tuple(map(selectors.from_text, SPOT_LABELS)),)
+    return tuple((selectors.from_text(pool),) for pool in source.removesuffix(";").split(";"))
+
+
+def _weight(source: str) -> Fraction:
+    if not re.fullmatch(r"\+?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20})([eE][+-]?[0-9]{1,2})?", source):
+        raise ValueError
+    return Fraction(source)
+
+
+def _at_least(shortest: float) -> Callable[[str], float]:
+    def parse(source: str) -> float:
+        if (seconds := parse_duration(source)) < shortest:
+            raise ValueError
+        return seconds
+
+    return parse
+
+
+def _matching(pattern: str) -> Callable[[str], str]:
+    def parse(source: str) -> str:
+        if source and not re.fullmatch(pattern, source):
+            raise ValueError
+        return source
+
+    return parse
+
+
+def _list_of(pattern: str) -> Callable[[str], frozenset[str]]:
+    return lambda source: frozenset(_matching(pattern)(item.strip()) for item in source.split(",")) - {""}
+
+
+def _variable(default: str, parse: Callable[[str], Any], accepts: str, *, plans: bool = False) -> Any:
+    """`plans` marks the settings that `plan` and `explain` take from a running installation."""
+    return field(metadata={"default": default, "parse": parse, "accepts": accepts, "plans": plans})
+
+
+def _choice(default: str, *words: str, plans: bool = False) -> Any:
+    check = _matching("|".join(words))
+    accepts = f"{', '.join(words[:-1])} or {words[-1]}"
+    return _variable(default, lambda source: check(source.lower()), accepts, plans=plans)
+
+
+_ADDRESS = "host:port, such as 127.0.0.1:8888, :8888 or [::1]:8888"
+_POOLS = "label selectors, cheapest first, separated by ';', such as 'tier=reserved; pool in (spot,preemptible)'"
+_NUMBER = "a number, 0 or more"
+_DURATION = "a duration such as 500ms, 90s or 1h30m"
+_NAMESPACES = "a comma list of namespace names"
+
+
+@dataclass(frozen=True)
+class Settings:
+    listen: Address = _variable("127.0.0.1:8888", _address, _ADDRESS)
+    probe_listen: Address | None = _variable("", lambda source: _address(source) if source else None, _ADDRESS)
+    tls_cert_file: str = _variable("", str, "a path")
+    tls_key_file: str = _variable("", str, "a path")
+    tls_client_ca_file: str = _variable("", str, "a path")
+    log_level: str = _choice("info", "debug", "info", "warning", "error")
+    watch_timeout: float = _variable("30s", _at_least(1), f"{_DURATION}, at least 1s")
+
+    cheap_pools: Pools = _variable("", _pools, _POOLS, plans=True)
+    weight_pool: Fraction = _variable("1000", _weight, _NUMBER, plans=True)
+    weight_spread: Fraction = _variable("1", _weight, _NUMBER, plans=True)
+    weight_zone: Fraction = _variable("0.01", _weight, _NUMBER, plans=True)
+    min_on_demand: Floor = _variable("0", parse_floor, FLOOR_ACCEPTS, plans=True)
+    shortlist: bool = _variable("off", parse_switch, "on or off")
+    exclude_namespaces: frozenset[str] = _variable("kube-system", _list_of(_DNS_LABEL), _NAMESPACES, plans=True)
+
+    rebalance: str = _choice("off", "off", "dry-run", "on", plans=True)
+    rebalance_interval: float = _variable("10s", _at_least(0.001), f"{_DURATION}, more than 0")
+    rebalance_namespaces: frozenset[str] = _variable("", _list_of(_DNS_LABEL), _NAMESPACES, plans=True)
+    settle_time: float = _variable("2m", parse_duration, _DURATION)
+    max_moves: int = _variable("5", parse_count, "a whole number, 1 or more")
+    scheduler_names: frozenset[str] = _variable(
+        "default-scheduler", _list_of(_DNS_NAME), "a comma list of scheduler names", plans=True
+    )
+    move_empty_dir: bool = _variable("off", parse_switch, "on or off", plans=True)
+    surge: str = _choice("annotated", "off", "annotated", "on", plans=True)
+    move_timeout: float = _variable("10m", _at_least(1), f"{_DURATION}, at least 1s")
+    backoff: float = _variable("5m", _at_least(0.001), f"{_DURATION}, more than 0")
+    deletion_cost: bool = _variable("off", parse_switch, "on or off", plans=True)
+    namespace: str = _variable("", _matching(_DNS_LABEL), "a namespace name")
+    lease_duration: float = _variable("15s", _at_least(1), f"{_DURATION}, at least 1s")
+    scheduler_lease: str = _variable("", _matching(f"{_DNS_LABEL}/{_DNS_NAME}"), "namespace/name of a Lease")
+
+    text: Mapping[str, str] = field(default_factory=dict)  # Every variable as it was written, or its default.
+
+    @cached_property
+    def policy(self) -> Policy:
+        return Policy.of(self.weight_pool, self.weight_spread, self.weight_zone, self.min_on_demand)
+
+    @property
+    def leads(self) -> bool:
+        """Whether there is work that only one replica may do."""
+        return self.rebalance != "off" or self.deletion_cost
+
+    @property
+    def for_plans(self) -> dict[str, str]:
+        return {name: value for name, value in self.text.items() if VARIABLES[name].metadata["plans"]}
+
+
+VARIABLES = {PREFIX + variable.name.upper(): variable for variable in fields(Settings) if variable.metadata}
+
+
+def load(environ: Mapping[str, str]) -> Settings:
+    """Raises `SettingsError` with every mistake at once."""
+    values: dict[str, Any] = {}
+    text: dict[str, str] = {}
+    mistakes = []
+    for name, variable in VARIABLES.items():
+        source = environ.get(name, "").strip()
+        # Empty means the default, except where it is the only way to say "none".
+        if not source and not (name == "EVENKEEL_EXCLUDE_NAMESPACES" and name in environ):
+            source = variable.metadata["default"]
+        text[name] = source
+        try:
+            values[variable.name] = variable.metadata["parse"](source)
+        except ValueError as error:
+            detail = f" ({error})" if variable.name == "cheap_pools" else ""
+            mistakes.append(f"{name}={source[:200]!r} is not valid{detail}: it takes {variable.metadata['accepts']}")
+    tls = [name for name in VARIABLES if name.startswith("EVENKEEL_TLS_")]
+    if any(text[name] for name in tls):
+        missing = [name for name in tls if not text[name]]
+        mistakes += [f"{name} is not set: mutual TLS takes all three EVENKEEL_TLS_ paths" for name in missing]
+    if (probe := values.get("probe_listen")) and probe.port and probe == values.get("listen"):
+        mistakes.append("EVENKEEL_PROBE_LISTEN is the same as EVENKEEL_LISTEN: it takes another address")
+    if mistakes:
+        raise SettingsError("\n".join(mistakes))
+    return Settings(**values, text=text)
+
+
+def misspelt(environ: Mapping[str, str]) -> list[str]:
+    """A warning for each variable that looks like ours and is not."""
+    known = [name.removeprefix(PREFIX) for name in (*VARIABLES, *SANDBOX_VARIABLES)]
+    warnings = []
+    for name in sorted(environ):
+        suffix = name[len(PREFIX) :]
+        if (
+            name.upper().startswith(PREFIX)
+            and not _SERVICE_LINK.fullmatch(name)
+            and not (name.isupper() and suffix in known)
+        ):
+            nearest = difflib.get_close_matches(suffix.upper(), known, 1, 0)[0]
+            warnings.append(f"{name} is not a setting and is ignored; did you mean {PREFIX}{nearest}?")
+    return warnings

@@ -1,0 +1,108 @@
+"""Pods counted on the node that we chose for them, until the watch says where they really went.
+
+The scheduler asks about the next pod before the last one's binding is visible, and never says who won. So:
+
+    assume ---> the watch shows the pod bound there ........ confirmed
+           ---> the watch shows it bound elsewhere ......... corrected
+           ---> it is deleted, or is asked about again ..... dropped
+           ---> nothing happens for `TTL` seconds .......... expired
+
+A pod has one entry in the cluster whatever its state, so it counts once however often it is retried.
+"""
+
+from collections import Counter, OrderedDict, deque
+from typing import NamedTuple
+
+from extender.model.pods import Pod
+from extender.state.cluster import Cluster
+
+TTL = 15.0
+MAX_OPEN = 20_000
+_TRIES_TTL = 900.0  # The scheduler can leave a refused pod alone for over five minutes.
+_TRIES_KEPT = 64
+_BIND_REORDERING = 1.0
+
+
+class Assumption(NamedTuple):
+    node: str
+    made_at: float
+    by_filter: bool
+
+
+class Assumptions:
+    def __init__(self, cluster: Cluster) -> None:
+        self.open: OrderedDict[str, Assumption] = OrderedDict()
+        self.outcomes: Counter[str] = Counter()
+        self.overruled: deque[bool] = deque(maxlen=50)  # For the latest bindings: was it not our winner?
+        self._cluster = cluster
+        self._watched: dict[str, Pod] = {}  # What the watch last said of an assumed pod.
+        self._tries: OrderedDict[str, tuple[float, tuple[str, ...]]] = OrderedDict()
+        self._progress = (0.0, float("-inf"))  # The latest binding: when it was assumed, and when we noticed.
+        self._noticed = True
+
+    def assume(self, pod: Pod, node: str, now: float, *, by_filter: bool = False) -> None:
+        self.drop(pod.uid)
+        watched = self._cluster.pods.get(pod.uid)
+        if watched is not None:
+            if watched.node:
+                return
+            self._watched[pod.uid] = watched
+        self.open[pod.uid] = Assumption(node, now, by_filter)
+        self._cluster.put_pod(pod._replace(node=node))
+        _, tried = self._tries.pop(pod.uid, (now, ()))
+        self._tries[pod.uid] = (now, (*(name for name in tried[-_TRIES_KEPT:] if name != node), node))
+        if len(self.open) > MAX_OPEN:
+            self.drop(next(iter(self.open)), "expired")
+        if len(self._tries) > MAX_OPEN:
+            self._tries.popitem(last=False)
+
+    def tried(self, uid: str) -> tuple[str, ...]:
+        """The nodes that we have named for a pod which is still unbound, oldest first."""
+        return self._tries[uid][1] if uid in self._tries else ()
+
+    def drop(self, uid: str, outcome: str = "dropped") -> None:
+        if self.open.pop(uid, None) is not None:
+            self.outcomes[outcome] += 1
+            if (watched := self._watched.pop(uid, None)) is not None:
+                self._cluster.put_pod(watched)
+            else:
+                self._cluster.remove_pod(uid)
+
+    def watched(self, uid: str) -> Pod | None:
+        """The pod as the watch last showed it, with no assumption."""
+        return self._watched.get(uid) if uid in self.open else self._cluster.pods.get(uid)
+
+    def observe(self, pod: Pod) -> None:
+        assumption = self.open.get(pod.uid)
+        if pod.node:
+            self._tries.pop(pod.uid, None)
+            if assumption is not None:
+                del self.open[pod.uid]
+                self._watched.pop(pod.uid, None)
+                self.outcomes["confirmed" if pod.node == assumption.node else "corrected"] += 1
+                self.overruled.append(pod.node != assumption.node)
+                self._progress, self._noticed = (assumption.made_at, self._progress[1]), False
+        elif assumption is not None:
+            self._watched[pod.uid] = pod
+            pod = pod._replace(node=assumption.node)
+        self._cluster.put_pod(pod)
+
+    def forget(self, uid: str) -> None:
+        self.drop(uid)
+        self._tries.pop(uid, None)
+        self._cluster.remove_pod(uid)
+
+    def expire(self, now: float) -> None:
+        if not self._noticed:
+            self._progress, self._noticed = (self._progress[0], now), True
+        bound_up_to, seen_at = self._progress
+        while self.open:
+            uid, oldest = next(iter(self.open.items()))
+            # The scheduler binds in order, 50 pods a second by default. In a large burst a pod queues for longer than
+            # the TTL, and is not overdue while the pods ahead of it are still being bound.
+            queued = now - seen_at < TTL and oldest.made_at > bound_up_to - _BIND_REORDERING
+            if now - oldest.made_at < TTL or queued:
+                break
+            self.drop(uid, "expired")
+        while self._tries and now - next(iter(self._tries.values()))[0] > _TRIES_TTL:
+            self._tries.popitem(last=False)

@@ -1,0 +1,74 @@
+"""Everything besides pods and nodes that decides whether a pod may move."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from extender.model import kinds, volumes, workloads
+from extender.model.fields import Json, Owner
+from extender.model.kinds import Kind
+from extender.model.volumes import Claim, Volume
+from extender.model.workloads import Budget, Controller, Service
+from extender.state.labels import SelectorIndex
+
+PARSERS: dict[Kind, Callable[[Json], Any]] = {
+    **{kind: partial(workloads.parse_controller, name) for name, kind in kinds.CONTROLLERS.items()},
+    kinds.BUDGET: workloads.parse_budget,
+    kinds.SERVICE: workloads.parse_service,
+    kinds.CLAIM: volumes.parse_claim,
+    kinds.VOLUME: volumes.parse_volume,
+    kinds.CSI_NODE: volumes.parse_attach_limits,
+}
+
+
+class Catalog:
+    """Controllers are keyed by UID, the rest by `namespace/name` or by name."""
+
+    def __init__(self) -> None:
+        self.tables: dict[Kind, dict[str, Any]] = {kind: {} for kind in PARSERS}
+        self.claims: Mapping[str, Claim] = self.tables[kinds.CLAIM]
+        self.volumes: Mapping[str, Volume] = self.tables[kinds.VOLUME]
+        self.attach_limits: Mapping[str, dict[str, int]] = self.tables[kinds.CSI_NODE]
+        self.budgets: SelectorIndex[Budget] = SelectorIndex()
+        self.services: SelectorIndex[Service] = SelectorIndex()
+        self.adopters: SelectorIndex[Controller] = SelectorIndex()  # Those that could adopt a pod without our hash.
+        self.known: set[Kind] = set()  # The kinds of which we have all objects. Of the others, absence proves nothing.
+        self.odd: set[tuple[Kind, str]] = set()  # Objects that we could not read.
+        self._revisions: dict[str, tuple[str, ...]] = {}
+
+    def controller(self, owner: Owner | None) -> Controller | None:
+        kind = kinds.CONTROLLERS.get(owner.kind) if owner else None
+        return self.tables[kind].get(owner.uid) if owner and kind else None
+
+    def revisions(self, parent_uid: str) -> tuple[str, ...]:
+        """The UIDs of a Deployment's, or another rollout controller's, ReplicaSets that want pods."""
+        return self._revisions.get(parent_uid, ())
+
+    def put(self, kind: Kind, key: str, record: Any) -> bool:
+        """None removes. Returns whether anything changed."""
+        table = self.tables[kind]
+        old = table.get(key)
+        if old == record:
+            return False
+        if old is not None:
+            self._index(table.pop(key), add=False)
+        if record is not None:
+            table[key] = record
+            self._index(record, add=True)
+        return True
+
+    def _index(self, record: Any, *, add: bool) -> None:
+        index: SelectorIndex[Any] | None = None
+        if isinstance(record, Budget):
+            index = self.budgets
+        elif isinstance(record, Service):
+            index = self.services
+        elif isinstance(record, Controller) and record.kind in ("ReplicaSet", "ReplicationController"):
+            if not record.selector.names("pod-template-hash"):
+                index = self.adopters
+            if record.owner and record.replicas:
+                others = tuple(uid for uid in self._revisions.pop(record.owner.uid, ()) if uid != record.uid)
+                if revisions := ((*others, record.uid) if add else others):
+                    self._revisions[record.owner.uid] = revisions
+        if index is not None:
+            (index.add if add else index.remove)(record.namespace, record.selector, record)

@@ -1,0 +1,187 @@
+"""Pods and nodes, with the counts that ranking needs, kept up by event.
+
+The pod and node watches are not ordered against each other. A pod on a node that we do not know is counted for its
+owner and its node name at once, and for a zone, a pool and room as soon as the node turns up.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from extender.model.nodes import Node
+from extender.model.pods import Pod, Shape
+from extender.model.spec import PodTerm
+from extender.state.labels import SelectorIndex, ShapeIndex
+from extender.state.nodes import Host, NodeIndex, Pools
+
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
+_ANY_NAMESPACE = ""
+
+
+class Replicas:
+    """The counts for one controller. Terminating pods are left out."""
+
+    __slots__ = ("by_node", "by_zone", "live", "on_demand", "shapes")
+
+    def __init__(self) -> None:
+        self.live = 0  # Bound or not.
+        self.on_demand = 0
+        self.by_node: dict[str, int] = {}
+        self.by_zone: dict[str, int] = {}
+        self.shapes: dict[Shape, None] = {}
+
+
+class Cluster:
+    def __init__(self, pools: Pools) -> None:
+        self.nodes = NodeIndex(pools)
+        self.hosts = self.nodes.hosts
+        self.pods: dict[str, Pod] = {}
+        self.owners: dict[str, Replicas] = {}
+        self.unbound: dict[str, Pod] = {}
+        self.released: dict[str, Pod] = {}  # By an open surge move.
+        self.replicas_by_pool: Counter[int] = Counter()
+        self.namespace_labels: dict[str, dict[str, str]] = {}
+        self._by_shape: dict[Shape, dict[str, Pod]] = {}
+        self._by_namespace: dict[str, ShapeIndex] = {}
+        self._required_terms: SelectorIndex[tuple[Shape, PodTerm]] = SelectorIndex()
+        self._homeless: dict[str, list[Pod]] = {}  # By the name of a node that we do not know.
+
+    def put_pod(self, pod: Pod) -> None:
+        old = self.pods.get(pod.uid)
+        if old is not None:
+            self._count(old, -1)
+            if old.shape is not pod.shape:
+                self._unindex(old)
+        self.pods[pod.uid] = pod
+        self._index(pod)
+        self._count(pod, 1)
+
+    def remove_pod(self, uid: str) -> None:
+        if (pod := self.pods.pop(uid, None)) is not None:
+            self._count(pod, -1)
+            self._unindex(pod)
+
+    def put_node(self, node: Node) -> None:
+        self.remove_node(node.name)
+        host = self.nodes.add(node)
+        for pod in self._homeless.pop(node.name, ()):
+            self._count_on(host, pod, 1)
+
+    def remove_node(self, name: str) -> None:
+        if (host := self.hosts.get(name)) is not None:
+            if host.pods:
+                self._homeless[name] = list(host.pods)
+                for pod in self._homeless[name]:
+                    self._count_on(host, pod, -1)
+            self.nodes.remove(name)
+
+    def pods_shaped(self, shape: Shape) -> Iterable[Pod]:
+        return self._by_shape[shape].values()
+
+    def replicas_of(self, owner_uid: str) -> list[Pod]:
+        shapes = self.owners[owner_uid].shapes if owner_uid in self.owners else ()
+        return [pod for shape in shapes for pod in self._by_shape[shape].values() if not pod.terminating]
+
+    def shapes_matching(self, term: PodTerm) -> Iterator[Shape]:
+        namespaces: Iterable[str] = term.namespaces
+        if term.namespace_selector is not None:
+            namespaces = [name for name in self._by_namespace if self.covers(term, name)]
+        for name in namespaces:
+            if index := self._by_namespace.get(name):
+                yield from index.matching(term.selector)
+
+    def terms_about(self, shape: Shape) -> Iterator[tuple[Shape, PodTerm]]:
+        """Required affinity and anti-affinity terms, anyone's, whose label selector matches this shape."""
+        yield from self._required_terms.matching(shape.namespace, shape.labels)
+        yield from self._required_terms.matching(_ANY_NAMESPACE, shape.labels)
+
+    def covers(self, term: PodTerm, namespace: str) -> bool:
+        if namespace in term.namespaces:
+            return True
+        labels = self.namespace_labels.get(namespace) or {NAMESPACE_NAME: namespace}
+        return term.namespace_selector is not None and term.namespace_selector.matches(labels)
+
+    def selects(self, term: PodTerm, shape: Shape) -> bool:
+        return term.selector.matches(shape.labels) and self.covers(term, shape.namespace)
+
+    def _index(self, pod: Pod) -> None:
+        shape = pod.shape
+        if shape not in self._by_shape:
+            self._by_shape[shape] = {}
+            if shape.namespace not in self._by_namespace:
+                self._by_namespace[shape.namespace] = ShapeIndex()
+            self._by_namespace[shape.namespace].add(shape)
+            for scope, term in _required_terms(shape):
+                self._required_terms.add(scope, term.selector, (shape, term))
+            if shape.owner:
+                if shape.owner.uid not in self.owners:
+                    self.owners[shape.owner.uid] = Replicas()
+                self.owners[shape.owner.uid].shapes[shape] = None
+        self._by_shape[shape][pod.uid] = pod
+
+    def _unindex(self, pod: Pod) -> None:
+        shape = pod.shape
+        del self._by_shape[shape][pod.uid]
+        if self._by_shape[shape]:
+            return
+        del self._by_shape[shape]
+        self._by_namespace[shape.namespace].remove(shape)
+        if not self._by_namespace[shape.namespace].shapes:
+            del self._by_namespace[shape.namespace]
+        for scope, term in _required_terms(shape):
+            self._required_terms.remove(scope, term.selector, (shape, term))
+        if shape.owner:
+            del self.owners[shape.owner.uid].shapes[shape]
+            if not self.owners[shape.owner.uid].shapes:
+                del self.owners[shape.owner.uid]
+
+    def _count(self, pod: Pod, change: int) -> None:
+        owner, node = pod.shape.owner, pod.node
+        if owner and not pod.terminating:
+            replicas = self.owners[owner.uid]
+            replicas.live += change
+            if node:
+                _bump(replicas.by_node, node, change)
+        if pod.shape.rules.surge_record:
+            _enrol(self.released, pod, change)
+        if not node:
+            _enrol(self.unbound, pod, change)
+        elif host := self.hosts.get(node):
+            self._count_on(host, pod, change)
+        elif change > 0:
+            self._homeless.setdefault(node, []).append(pod)
+        else:
+            self._homeless[node].remove(pod)
+            if not self._homeless[node]:
+                del self._homeless[node]
+
+    def _count_on(self, host: Host, pod: Pod, change: int) -> None:
+        host.count(pod, change)
+        self.nodes.unsorted.add(host)
+        owner = pod.shape.owner
+        if owner and not pod.terminating:
+            replicas, group = self.owners[owner.uid], host.group
+            _bump(replicas.by_zone, group.zone, change)
+            self.replicas_by_pool[group.pool] += change
+            if group.pool == self.nodes.on_demand:
+                replicas.on_demand += change
+
+
+def _required_terms(shape: Shape) -> set[tuple[str, PodTerm]]:
+    return {
+        (term.namespaces[0] if len(term.namespaces) == 1 and term.namespace_selector is None else _ANY_NAMESPACE, term)
+        for term in shape.spec.affinity + shape.spec.anti_affinity
+    }
+
+
+def _bump(counts: dict[str, int], key: str, change: int) -> None:
+    if count := counts.get(key, 0) + change:
+        counts[key] = count
+    else:
+        del counts[key]
+
+
+def _enrol(pods: dict[str, Pod], pod: Pod, change: int) -> None:
+    if change > 0:
+        pods[pod.uid] = pod
+    else:
+        del pods[pod.uid]

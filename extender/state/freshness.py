@@ -1,0 +1,39 @@
+"""How far the cache can be trusted."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from extender.model import kinds
+from extender.model.kinds import Kind
+
+# Answering from an old cache is better than not answering for a short while, and then worse: our winner overrides a
+# scheduler that knows more, and a cap may count pods that are long gone.
+GIVE_UP_AFTER = 60.0
+
+
+class Source(Protocol):
+    kind: Kind
+    synced: bool
+    problem: str
+
+    @property
+    def staleness(self) -> float: ...
+
+
+class Freshness:
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self.sources = sources
+        self._essential = [source for source in sources if source.kind in (kinds.POD, kinds.NODE)]
+
+    @property
+    def good_for_placing(self) -> bool:
+        return all(source.synced and source.staleness < GIVE_UP_AFTER for source in self._essential)
+
+    def doubt(self, *, placing: bool = False) -> str | None:
+        """Why nothing may be evicted on the strength of this cache. With `placing`, why it is not ready."""
+        for source in self._essential if placing else self.sources:
+            optional = source.kind is kinds.NAMESPACE and not source.synced and source.problem
+            if source.staleness and not optional:
+                state = "is stale" if source.synced else "has not synced"
+                return f"the cache of {source.kind.plural} {state}" + (f": {source.problem}" if source.problem else "")
+        return None

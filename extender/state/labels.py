@@ -1,0 +1,80 @@
+"""Finds things by label without looking at all of them."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Generic, TypeVar
+
+from extender.model.pods import Shape
+from extender.model.selectors import Selector
+
+_T = TypeVar("_T", bound=Hashable)
+_KEYS_INDEXED = 32
+
+
+class ShapeIndex:
+    """One namespace's shapes, by selector. A label key is indexed from the first time that a selector needs it."""
+
+    __slots__ = ("_by_label", "shapes")
+
+    def __init__(self) -> None:
+        self.shapes: set[Shape] = set()
+        self._by_label: dict[str, dict[str, set[Shape]]] = {}
+
+    def add(self, shape: Shape) -> None:
+        self.shapes.add(shape)
+        for key, index in self._by_label.items():
+            if key in shape.labels:
+                index.setdefault(shape.labels[key], set()).add(shape)
+
+    def remove(self, shape: Shape) -> None:
+        self.shapes.remove(shape)
+        for key, index in self._by_label.items():
+            if (value := shape.labels.get(key)) is not None:
+                index[value].remove(shape)
+                if not index[value]:
+                    del index[value]
+
+    def matching(self, selector: Selector) -> list[Shape]:
+        candidates = self.shapes
+        for key, value in selector.anchors():
+            if len(candidates) > 8:
+                candidates = min(candidates, self._index(key).get(value, set()), key=len)
+        return [shape for shape in candidates if selector.matches(shape.labels)]
+
+    def _index(self, key: str) -> dict[str, set[Shape]]:
+        if key not in self._by_label:
+            if len(self._by_label) >= _KEYS_INDEXED:
+                self._by_label.clear()
+            index = self._by_label[key] = {}
+            for shape in self.shapes:
+                if key in shape.labels:
+                    index.setdefault(shape.labels[key], set()).add(shape)
+        return self._by_label[key]
+
+
+class SelectorIndex(Generic[_T]):
+    """The other direction: given a pod's labels, the things whose selectors match them."""
+
+    def __init__(self) -> None:
+        self._by_anchor: dict[tuple[str, tuple[str, str] | None], dict[_T, Selector]] = {}
+
+    def add(self, scope: str, selector: Selector, item: _T) -> None:
+        # Of the labels that would do, take the one with the fewest others under it.
+        keys = self._keys(scope, selector)
+        key = min(keys, key=lambda key: len(self._by_anchor.get(key, ())))
+        self._by_anchor.setdefault(key, {})[item] = selector
+
+    def remove(self, scope: str, selector: Selector, item: _T) -> None:
+        for key in self._keys(scope, selector):
+            bucket = self._by_anchor.get(key)
+            if bucket and bucket.pop(item, None) is not None and not bucket:
+                del self._by_anchor[key]
+
+    def matching(self, scope: str, labels: Mapping[str, str]) -> Iterator[_T]:
+        if self._by_anchor:
+            for anchor in (None, *labels.items()):
+                if bucket := self._by_anchor.get((scope, anchor)):
+                    yield from (item for item, selector in bucket.items() if selector.matches(labels))
+
+    @staticmethod
+    def _keys(scope: str, selector: Selector) -> Iterable[tuple[str, tuple[str, str] | None]]:
+        return [(scope, anchor) for anchor in selector.anchors()] or [(scope, None)]

@@ -1,0 +1,152 @@
+"""Where API objects enter, whether from a watch or from a file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from extender.model import kinds
+from extender.model.fields import BadObject, Json, identity, namespace_of, parser, text, text_map
+from extender.model.kinds import Kind
+from extender.model.nodes import Node, parse_node
+from extender.model.pods import Pod, parse_pod, unreadable_pod
+from extender.state.assumptions import Assumptions
+from extender.state.catalog import PARSERS, Catalog
+from extender.state.cluster import Cluster
+from extender.state.nodes import Pools
+
+
+@dataclass
+class Journal:
+    """What has changed since a follower last looked."""
+
+    notify: Callable[[], None] = lambda: None
+    pods: set[str] = field(default_factory=set)
+    nodes: set[str] = field(default_factory=set)
+    others: bool = False
+
+
+class Store:
+    def __init__(self, pools: Pools) -> None:
+        self.cluster = Cluster(pools)
+        self.assumptions = Assumptions(self.cluster)
+        self.catalog = Catalog()
+        self.journal: Journal | None = None
+        self.recovered_at: dict[str, float] = {}  # By our own clock, for nodes that we saw become healthy.
+
+    def apply(self, kind: Kind, raw: Json, now: float = 0.0) -> None:
+        """Add or update an object. An odd one raises `BadObject`, after the safest reading of it has been stored."""
+        try:
+            if kind is kinds.POD:
+                pod = parse_pod(raw)
+                self._put_pod(pod.uid if pod else key_of(kind, raw), pod)
+            elif kind is kinds.NODE:
+                node = parse_node(raw)
+                self._put_node(node.name, node, now)
+            elif kind is kinds.NAMESPACE:
+                self._put_namespace(key_of(kind, raw), _labels(raw))
+            else:
+                self._put_other(kind, key_of(kind, raw), PARSERS[kind](raw))
+        except BadObject:
+            self._salvage(kind, raw)
+            raise
+
+    def remove(self, kind: Kind, key: str) -> None:
+        if kind is kinds.POD:
+            self._put_pod(key, None)
+        elif kind is kinds.NODE:
+            self._put_node(key, None, 0.0)
+        elif kind is kinds.NAMESPACE:
+            self._put_namespace(key, None)
+        else:
+            self._put_other(kind, key, None)
+
+    def keys(self, kind: Kind) -> set[str]:
+        """What the API server has told us of. A pod that is only assumed is not among them."""
+        if kind is kinds.POD:
+            keys = set(self.cluster.pods)
+            keys.difference_update(uid for uid in self.assumptions.open if self.assumptions.watched(uid) is None)
+            return keys
+        if kind is kinds.NODE:
+            return set(self.cluster.hosts)
+        if kind is kinds.NAMESPACE:
+            return set(self.cluster.namespace_labels)
+        return set(self.catalog.tables[kind]) | {key for odd_kind, key in self.catalog.odd if odd_kind is kind}
+
+    def size(self, kind: Kind) -> int:
+        if kind is kinds.POD:
+            assumptions = self.assumptions
+            return len(self.cluster.pods) - sum(assumptions.watched(uid) is None for uid in assumptions.open)
+        if kind is kinds.NODE:
+            return len(self.cluster.hosts)
+        return len(self.cluster.namespace_labels if kind is kinds.NAMESPACE else self.catalog.tables[kind])
+
+    def _salvage(self, kind: Kind, raw: Json) -> None:
+        try:
+            key = key_of(kind, raw)
+            if kind is kinds.POD:
+                self._put_pod(key, unreadable_pod(raw))
+                return
+        except BadObject:
+            return  # What we last knew of it, if anything, is the best that we have.
+        self.remove(kind, key)
+        if kind in PARSERS:
+            self.catalog.odd.add((kind, key))
+
+    def _put_pod(self, uid: str, pod: Pod | None) -> None:
+        if pod is None:
+            self.assumptions.forget(uid)
+        elif pod != self.assumptions.watched(uid):
+            self.assumptions.observe(pod)
+        else:
+            return
+        if self.journal:
+            self.journal.pods.add(uid)
+            self.journal.notify()
+
+    def _put_node(self, name: str, node: Node | None, now: float) -> None:
+        host = self.cluster.hosts.get(name)
+        if node == (host.node if host else None):
+            return
+        if node is None:
+            self.cluster.remove_node(name)
+            self.recovered_at.pop(name, None)
+        else:
+            joined = kinds.NODE in self.catalog.known and (host is None or host.node.uid != node.uid)
+            if joined or (host and host.node.trouble and not node.trouble):
+                self.recovered_at[name] = now
+            self.cluster.put_node(node)
+        if self.journal:
+            self.journal.nodes.add(name)
+            self.journal.notify()
+
+    def _put_namespace(self, name: str, labels: dict[str, str] | None) -> None:
+        if self.cluster.namespace_labels.get(name) != labels:
+            if labels is None:
+                del self.cluster.namespace_labels[name]
+            else:
+                self.cluster.namespace_labels[name] = labels
+            self._note_other()
+
+    def _put_other(self, kind: Kind, key: str, record: object) -> None:
+        self.catalog.odd.discard((kind, key))
+        if self.catalog.put(kind, key, record):
+            self._note_other()
+
+    def _note_other(self) -> None:
+        if self.journal:
+            self.journal.others = True
+            self.journal.notify()
+
+
+@parser
+def key_of(kind: Kind, raw: Json) -> str:
+    meta = raw["metadata"]
+    if kind is kinds.POD or kind.name in kinds.CONTROLLERS:
+        return identity(meta)
+    if kind in (kinds.NODE, kinds.NAMESPACE, kinds.VOLUME, kinds.CSI_NODE):
+        return text(meta["name"])
+    return f"{namespace_of(meta)}/{text(meta['name'])}"
+
+
+@parser
+def _labels(raw: Json) -> dict[str, str]:
+    return text_map(raw["metadata"].get("labels"))
