@@ -44,8 +44,8 @@ groups:
           summary: Calls from the scheduler are failing.
           description: "{{ $labels.verb }} fails ({{ $labels.cause }}), so those pods are placed without Evenkeel."
       - alert: EvenkeelMisconfigured
-        # The minimum, because a standby is never called and may say so.
-        expr: min by (check) (evenkeel_misconfiguration) > 0
+        # Never being called is normal for a standby, and for any replica until a pod is created.
+        expr: max by (check) (evenkeel_misconfiguration{check!="never-called"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -19,7 +19,9 @@ metadata:
 spec:
   failurePolicy: Ignore
   reinvocationPolicy: Never
-  paramKind: {apiVersion: apps/v1, kind: Deployment}
+  # Not the Deployment: once a policy is removed, the API server's view of a kind that only policies watch stays
+  # frozen until it restarts (kubernetes/kubernetes#130887). It watches EndpointSlices for itself.
+  paramKind: {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice}
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
@@ -30,7 +32,7 @@ spec:
   matchConditions:
     # A pod's scheduler cannot be changed later, so it gets ours only while ours is there to take it.
     - name: evenkeel-is-up
-      expression: params.?status.?readyReplicas.orValue(0) > 0
+      expression: params.endpoints != null && params.endpoints.exists(e, e.conditions.serving && !e.conditions.terminating)
     - name: names-no-other-scheduler
       expression: object.spec.schedulerName == 'default-scheduler'
     - name: has-a-choice-of-node
@@ -52,7 +54,8 @@ metadata:
 spec:
   policyName: evenkeel-opt-in
   paramRef:
-    name: evenkeel
     namespace: {{ quote .Release.Namespace }}
+    selector:
+      matchLabels: {kubernetes.io/service-name: evenkeel-metrics}
     parameterNotFoundAction: Allow
 {{- end }}

@@ -1,0 +1,58 @@
+# For `promtool test rules`.
+rule_files: [../../manifests/chart/files/alerts.yaml]
+tests:
+  - name: a sound install with a standby raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="evenkeel",instance="a"}', values: 1x60}
+      - {series: 'up{job="evenkeel",instance="b"}', values: 1x50 0x9}
+      - {series: 'evenkeel_scheduler_has_leader{instance="a"}', values: 1x58 0 1}
+      - {series: 'evenkeel_cache_synced{instance="a"}', values: 1x60}
+      - {series: 'evenkeel_cache_staleness_seconds{instance="a",kind="pods"}', values: 0x60}
+      - {series: 'evenkeel_request_duration_seconds_bucket{verb="filter",le="0.01"}', values: 0+100x60}
+      - {series: 'evenkeel_request_duration_seconds_bucket{verb="filter",le="+Inf"}', values: 0+100x60}
+      - {series: 'evenkeel_request_errors_total{verb="filter",cause="bad-request"}', values: 7x60}
+      - {series: 'evenkeel_misconfiguration{instance="a",check="never-called"}', values: 0x60}
+      - {series: 'evenkeel_misconfiguration{instance="b",check="never-called"}', values: 1x60}
+      - {series: 'evenkeel_rebalancer_paused{reason="any"}', values: 0x50 1x9}
+      - {series: 'evenkeel_moves_total{outcome="landed"}', values: 0+1x60}
+      - {series: 'evenkeel_moves_total{outcome="missed"}', values: 0x30 1x29}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 59m, exp_samples: []}
+
+  - name: a broken install raises every alert
+    interval: 1m
+    input_series:
+      - {series: 'up{job="evenkeel",instance="a"}', values: 0x60}
+      - {series: 'evenkeel_scheduler_has_leader{instance="a"}', values: 0x60}
+      - {series: 'evenkeel_cache_synced{instance="a"}', values: 0x60}
+      - {series: 'evenkeel_cache_staleness_seconds{instance="a",kind="pods"}', values: 0+60x60}
+      - {series: 'evenkeel_request_duration_seconds_bucket{verb="filter",le="0.1"}', values: 0+90x60}
+      - {series: 'evenkeel_request_duration_seconds_bucket{verb="filter",le="1.0"}', values: 0+100x60}
+      - {series: 'evenkeel_request_duration_seconds_bucket{verb="filter",le="+Inf"}', values: 0+100x60}
+      - {series: 'evenkeel_request_errors_total{verb="filter",cause="bad-request"}', values: 0+1x60}
+      - {series: 'evenkeel_misconfiguration{instance="a",check="overruled"}', values: 1x60}
+      - {series: 'evenkeel_misconfiguration{instance="b",check="overruled"}', values: 0x60}
+      - {series: 'evenkeel_rebalancer_paused{reason="any"}', values: 1x60}
+      - {series: 'evenkeel_moves_total{outcome="missed"}', values: 0+1x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 59m
+        exp_samples:
+          - {labels: '{alertname="EvenkeelDown"}', value: 1}
+          - {labels: '{alertname="EvenkeelSchedulerHasNoLeader"}', value: 1}
+          - {labels: '{alertname="EvenkeelCacheNotSynced"}', value: 1}
+          - {labels: '{alertname="EvenkeelCacheStale"}', value: 1}
+          - {labels: '{alertname="EvenkeelSlow"}', value: 1}
+          - {labels: '{alertname="EvenkeelRequestsFailing"}', value: 1}
+          - {labels: '{alertname="EvenkeelMisconfigured"}', value: 1}
+          - {labels: '{alertname="EvenkeelRebalancerPaused"}', value: 1}
+          - {labels: '{alertname="EvenkeelMovesFailing"}', value: 1}
+
+  - name: pods that are gone leave no series at all
+    interval: 1m
+    input_series: []
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{labels: '{alertname="EvenkeelDown"}', value: 1}]

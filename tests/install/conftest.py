@@ -1,0 +1,23 @@
+import asyncio
+
+import pytest
+
+pytest.register_assert_rewrite("tests.install.release")
+
+from extender.sandbox.binaries import fetch  # noqa: E402
+from tests.install.chart import HELM, KUBECTL, Tools  # noqa: E402
+from tests.install.release import Release  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def tools(tmp_path_factory):
+    async def folders():
+        return [await fetch(HELM), await fetch(KUBECTL)]
+
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:  # Leaves the tests' own loop in place.
+        return Tools(runner.run(folders()), tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def release(cluster, tools):
+    return Release(cluster, tools)

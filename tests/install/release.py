@@ -1,0 +1,107 @@
+"""Installs the chart on the sandbox with the real Helm, and runs its containers as local processes.
+
+A process gets its container's command, environment and ServiceAccount. Only what a pod would supply is swapped:
+addresses, mount paths, and a kubeconfig in place of the mounted token.
+"""
+
+import asyncio
+import json
+import subprocess
+
+import yaml
+
+from extender.sandbox import objects, until
+from extender.sandbox.processes import free_port
+from extender.sandbox.service import COMMAND, Evenkeel, environment
+from tests.install.chart import CHART, NAMESPACE, container, env_of, parse
+
+USER = f"system:serviceaccount:{NAMESPACE}:evenkeel"
+QUICK = {"EVENKEEL_SETTLE_TIME": "0s", "EVENKEEL_REBALANCE_INTERVAL": "50ms"}
+
+
+class Release:
+    """`rendered` is what Helm last applied."""
+
+    def __init__(self, box, tools):
+        self.box = box
+        self.tools = tools
+        self.rendered = None
+
+    async def run(self, *argv, stdin=""):
+        return await asyncio.to_thread(self.tools.run, *argv, kubeconfig=self.box.plane.kubeconfig, stdin=stdin)
+
+    async def helm(self, *arguments, stdin=""):
+        return await self.run("helm", "-n", NAMESPACE, *arguments, stdin=stdin)
+
+    async def install(self, values=None, *, level="restricted"):
+        await self.box.add(objects.namespace(NAMESPACE, {"pod-security.kubernetes.io/enforce": level}))
+        await self.upgrade(values, "--install")
+
+    async def upgrade(self, values=None, *flags):
+        arguments = ["upgrade", "evenkeel", CHART, "--reset-values", "-f", "-", "-o", "json", *flags]
+        release = json.loads(await self.helm(*arguments, stdin=json.dumps(values or {})))
+        self.rendered = parse(release["manifest"])
+
+    async def pods(self, component="server"):
+        labels = f"app.kubernetes.io/name=evenkeel,app.kubernetes.io/component={component}"
+        return list(filter(objects.is_live, await self.box.api.list("pods", NAMESPACE, labels=labels)))
+
+    async def ready_pods(self, count):
+        async def ready():
+            pods = await self.pods()
+            return len(pods) == count and all(map(objects.is_ready, pods)) and pods
+
+        return await until(ready, f"{count} Ready pods of the install")
+
+    async def kubeconfig(self, pod):
+        token = await self.box.token(pod["spec"]["serviceAccountName"], NAMESPACE)
+        return self.box.plane.write_kubeconfig(token=token)
+
+    async def start_evenkeel(self, tls_folder=None):
+        spec = container(self.rendered.pod, "evenkeel")
+        assert spec["command"] == ["evenkeel", "serve"]
+        env = env_of(spec)
+        for mount in spec.get("volumeMounts", ()):
+            env = {name: value.replace(mount["mountPath"], str(tls_folder)) for name, value in env.items()}
+        env |= {name: f"127.0.0.1:{free_port()}" for name in ("EVENKEEL_LISTEN", "EVENKEEL_PROBE_LISTEN")}
+        evenkeel = Evenkeel(self.box.plane.supervisor, await self.kubeconfig(self.rendered.pod), env)
+        await evenkeel.start()
+        return evenkeel
+
+    async def start_scheduler(self, sidecar):
+        pod = self.rendered.pod
+        spec = container(pod, "kube-scheduler")
+        ((name, text),) = self.rendered.one("ConfigMap", pod["spec"]["volumes"][0]["configMap"]["name"])["data"].items()
+        assert spec["command"] == ["kube-scheduler", f"--config={spec['volumeMounts'][0]['mountPath']}/{name}"]
+        text = text.replace(self.rendered.env["EVENKEEL_LISTEN"], sidecar.env["EVENKEEL_LISTEN"])
+        kubeconfig = await self.kubeconfig(pod)
+        flags = [f"--authentication-kubeconfig={kubeconfig}", f"--authorization-kubeconfig={kubeconfig}"]
+        return await self.box.plane.start_scheduler(
+            yaml.safe_load(text), kubeconfig=kubeconfig, qps=None, leader_elect=None, flags=flags
+        )
+
+    async def run_hook(self):
+        """Waits for a hook's pod, runs its command, and reports the outcome as its kubelet would."""
+
+        async def running():
+            return list(filter(objects.is_ready, await self.pods("undo")))
+
+        (pod,) = await until(running, "the pod of an undo Job")
+        spec = container(pod, "undo")
+        program, *arguments = spec["command"]
+        assert program == "evenkeel"
+        env = environment(await self.kubeconfig(pod), env_of(spec))
+        result = await asyncio.to_thread(subprocess.run, [*COMMAND, *arguments], env=env, capture_output=True)
+        await self.box.kubelet.finish(pod, "Failed" if result.returncode else "Succeeded")
+        assert result.returncode == 0, result.stderr.decode()
+        return arguments
+
+    async def lease_holder(self, name):
+        leases = await self.box.api.list("leases", NAMESPACE, fields=f"metadata.name={name}")
+        return leases and leases[0]["spec"].get("holderIdentity")
+
+    def forbidden(self):
+        """The requests of our ServiceAccount that the API server refused."""
+        ours = [event for event in self.box.plane.audit_events() if event["user"].get("username") == USER]
+        assert ours
+        return {(event["verb"], event["requestURI"]) for event in ours if event["responseStatus"]["code"] == 403}

@@ -1,0 +1,53 @@
+"""The Dockerfile's steps, replayed in a folder with this machine's Python in place of the base image."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from extender.sandbox.objects import node
+from extender.sandbox.probes import read
+from tests.install.chart import ROOT
+
+PREFIX = "/opt/evenkeel"
+
+
+def instructions():
+    lines = (ROOT / "Dockerfile").read_text().replace("\\\n", " ").splitlines()
+    return [line.split(maxsplit=1) for line in lines if line and not line.startswith("#")]
+
+
+def build(folder):
+    """Returns the image's entry point, with only what the last stage copies left on disk."""
+    in_context = {line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")}
+    source, prefix = folder / "src", folder / "opt"
+    source.mkdir()
+    env = {**os.environ, "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.defpath])}
+    env |= {"PIP_QUIET": "2", "PIP_COMPILE": "0"}  # Byte-compiling would take most of the time.
+    for word, rest in instructions():
+        if word == "RUN":
+            subprocess.run(rest.replace(PREFIX, str(prefix)), shell=True, cwd=source, env=env, check=True)
+        elif word == "COPY" and rest.startswith("--from"):
+            assert rest.split()[1:] == [PREFIX, PREFIX]
+            shutil.rmtree(source)
+        elif word == "COPY":
+            *names, target = rest.split()
+            for name in names:
+                assert name in in_context, f".dockerignore leaves {name} out"
+                (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / target)
+    last = dict(instructions())
+    assert last["ENV"] == f"PATH={PREFIX}/bin:$PATH"
+    assert int(last["USER"].partition(":")[0]) > 0
+    return prefix / "bin" / json.loads(last["ENTRYPOINT"])[0]
+
+
+async def test_what_the_dockerfile_installs_places_pods(cluster, tmp_path):
+    entry_point = build(tmp_path)
+    await cluster.add(node("s1", cheap=True), node("d1", 64))
+
+    evenkeel = await cluster.serve(command=[entry_point], rebalance="on")
+
+    assert await cluster.deploy("web", 3) == {"s1": 3}
+    assert "<html" in await read(evenkeel.url)

@@ -1,0 +1,152 @@
+"""kube-scheduler and Evenkeel at work, with the rendered configuration, environment and rights and no others."""
+
+import asyncio
+import secrets
+import shutil
+import ssl
+
+import aiohttp
+import pytest
+
+from extender.sandbox import probes, until
+from extender.sandbox.objects import node, service
+from extender.scheduler_config import scheduler_config
+from tests.install.chart import ROOT
+from tests.install.release import QUICK
+
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+
+
+async def test_two_replicas_place_a_burst_and_move_a_pod_with_the_leases_held_apart(cluster, release):
+    await cluster.add(node("s1", 4, cheap=True), node("s2", 32, cheap=True), node("d1", 16), node("d2", 16))
+    await release.install({"rebalance": {"mode": "on", "surge": "off"}, "env": QUICK})
+    first = await release.start_evenkeel()
+    await until(lambda: release.lease_holder("evenkeel-rebalancer"), "the first replica to lead the rebalancing")
+    second = await release.start_evenkeel()
+    await release.start_scheduler(second)
+    await until(lambda: release.lease_holder("evenkeel-scheduler"), "the second replica's scheduler to lead")
+    await release.start_scheduler(first)
+
+    assert await cluster.deploy("web", 20, cpu="100m", schedulerName="evenkeel") == {"s1": 10, "s2": 10}
+    others = await cluster.deploy("other", 4, cpu="100m")
+
+    await cluster.add(node("s3", "150m", cheap=True))
+    await until(lambda: first.metric("moves_total", outcome="landed"), "a move to land")
+    await cluster.quiet(first)
+
+    assert (await cluster.ready("web", 20))["s3"] == 1
+    assert [eviction.app for eviction in cluster.recorder.evictions] == ["web"]
+    assert await cluster.spread("other") == others
+    assert [await replica.metric("rebalancer_leader") for replica in (first, second)] == [1, 0]
+    assert await first.metric("request_duration_seconds_count") == 0
+    assert await second.metric("request_duration_seconds_count", verb="filter") >= 21
+    await until(lambda: first.metric("scheduler_has_leader"), "Evenkeel to see the scheduler's lease")
+    await until(lambda: cluster.events("Moved"), "the event about the move")
+    assert release.forbidden() == set()
+
+
+def mount(secret, folder):
+    """Publishes a folder's files as the kubelet does a Secret's: all at once, by turning one link."""
+    version = shutil.copytree(secret, folder / f"..{secrets.token_hex(4)}")
+    (folder / "..next").symlink_to(version.name)
+    (folder / "..next").replace(folder / "..data")
+    for file in secret.iterdir():
+        if not (folder / file.name).is_symlink():
+            (folder / file.name).symlink_to(f"..data/{file.name}")
+
+
+def client(trusting, presenting=None):
+    context = ssl.create_default_context(cafile=trusting / "ca.crt")
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
+    if presenting:
+        context.load_cert_chain(presenting / "tls.crt", presenting / "tls.key")
+    return context
+
+
+class Certificates:
+    """The output of manifests/certificates.sh, and the Secret's volume."""
+
+    def __init__(self, tools, folder):
+        self.tools, self.folder = tools, folder
+        self.evenkeel, self.scheduler, self.volume = folder / "evenkeel", folder / "scheduler", folder / "volume"
+        self.issue()
+
+    def issue(self):
+        self.tools.run(ROOT / "manifests" / "certificates.sh", self.folder, "10.96.0.20")
+        mount(self.evenkeel, self.volume)
+
+
+async def start_over_mutual_tls(cluster, release, certificates, values):
+    await release.install({"install": "extender-service", "env": QUICK, **values})
+    evenkeel = await release.start_evenkeel(certificates.volume)
+    await cluster.replace_scheduler(scheduler_config(evenkeel.url, tls_dir=str(certificates.scheduler)))
+    return evenkeel
+
+
+async def test_over_mutual_tls_it_places_surges_and_steers_scale_down(cluster, release, tools, tmp_path):
+    await cluster.add(node("d1", 8), node("d2", 64), service("single"))
+    values = {"rebalance": {"mode": "on"}, "deletionCost": "on"}
+    evenkeel = await start_over_mutual_tls(cluster, release, Certificates(tools, tmp_path), values)
+
+    on_demand = {"evenkeel/min-on-demand": "100%"}
+    assert await cluster.deploy("web", 12, cpu="100m", annotations=on_demand) == {"d1": 6, "d2": 6}
+    assert await evenkeel.metric("request_duration_seconds_count", verb="filter") >= 12
+
+    await cluster.deploy("single", 1, annotations={"evenkeel/rebalance": "surge"})
+    await cluster.add(node("s1", cheap=True))
+    await until(lambda: evenkeel.metric("moves_total", outcome="landed"), "the surge move to land")
+    assert await cluster.ready("single", 1) == {"s1": 1}
+    assert cluster.recorder.fewest_ready("single") == 1
+
+    async def costed():
+        return any(DELETION_COST in pod["metadata"]["annotations"] for pod in await cluster.pods("web"))
+
+    await until(costed, "deletion costs")
+    assert release.forbidden() == set()
+
+
+async def test_mutual_tls_refuses_strangers_and_takes_renewed_certificates(cluster, release, tools, tmp_path):
+    await cluster.add(node("s1", cheap=True), node("d1", 64))
+    ours, strangers = Certificates(tools, tmp_path / "ours"), Certificates(tools, tmp_path / "strangers")
+    evenkeel = await start_over_mutual_tls(cluster, release, ours, {})
+    pid, url = evenkeel.pid, f"{evenkeel.url}/healthz"
+    old_scheduler = client(ours.scheduler, ours.scheduler)
+
+    async def served_certificate(context):
+        host, port = evenkeel.env["EVENKEEL_LISTEN"].split(":")
+        _, writer = await asyncio.open_connection(host, port, ssl=context)
+        certificate = writer.get_extra_info("ssl_object").getpeercert(binary_form=True)
+        writer.close()
+        return ssl.DER_cert_to_PEM_cert(certificate)
+
+    async def assert_refused(context):
+        with pytest.raises(aiohttp.ClientConnectionError) as refusal:
+            await probes.read(url, context)
+        assert not isinstance(refusal.value, aiohttp.ClientConnectorCertificateError), "the client hung up itself"
+
+    assert await probes.answers(url, old_scheduler)
+    await assert_refused(client(ours.scheduler))
+    await assert_refused(client(ours.scheduler, strangers.scheduler))
+    await assert_refused(client(ours.scheduler, ours.evenkeel))
+    with pytest.raises(aiohttp.ClientResponseError, match="404"):
+        await probes.read(f"{evenkeel.probe_url}/")
+
+    before = await served_certificate(old_scheduler)
+    ours.issue()
+    assert before != await served_certificate(old_scheduler) == (ours.evenkeel / "tls.crt").read_text()
+    assert await cluster.deploy("web", 3) == {"s1": 3}
+
+    mount(strangers.evenkeel, ours.volume)  # A new CA, as after a leak.
+    assert await probes.answers(url, client(strangers.scheduler, strangers.scheduler))
+    await assert_refused(client(strangers.scheduler, ours.scheduler))
+    assert evenkeel.pid == pid
+
+    # The scheduler's side: it keeps running, and its next connection must show a certificate from the new CA.
+    shutil.copy(strangers.evenkeel / "ca.crt", ours.evenkeel)
+    mount(ours.evenkeel, ours.volume)
+    for name in ("tls.crt", "tls.key"):
+        shutil.copy(strangers.scheduler / name, ours.scheduler)
+    await evenkeel.restart()
+    await cluster.deploy("later", 2, cpu="100m")
+    assert await evenkeel.metric("request_duration_seconds_count", verb="filter")
+    assert release.forbidden() == set()
