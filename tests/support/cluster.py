@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+from collections import Counter
 from subprocess import PIPE, CompletedProcess
 
 from extender.sandbox import Sandbox, until
-from extender.sandbox.objects import has_ended, is_live, is_ready, name_of, node_of
+from extender.sandbox.api import path_of
+from extender.sandbox.objects import has_ended, is_live, is_ready, name_of, node_of, resource
 from extender.sandbox.service import COMMAND, Evenkeel, environment
 from extender.scheduler_config import scheduler_config
 from tests.support.recorder import Recorder
@@ -37,6 +39,27 @@ class Cluster(Sandbox):
         self.plane.scheduler.kill()
         self.plane.scheduler = await self.plane.start_scheduler(config, **options)
         return self.plane.scheduler
+
+    async def lay_out(self, workload, layout):
+        """Creates a workload with exactly these pods by node, all Ready, by binding them in the scheduler's place."""
+        app, targets = name_of(workload), list(Counter(layout).elements())
+
+        async def all_created():
+            pods = await self.pods(app)
+            return len(pods) == len(targets) and sorted(pods, key=name_of)
+
+        def bind(pod, target):
+            namespace = pod["metadata"]["namespace"]
+            binding = resource("v1", "Binding", name_of(pod), namespace, target={"name": target})
+            return self.api.request("POST", path_of("pods/binding", name_of(pod), namespace), binding)
+
+        self.plane.scheduler.freeze()
+        try:
+            await self.add(workload)
+            await asyncio.gather(*map(bind, await until(all_created, f"the pods of {app}", interval=0.02), targets))
+        finally:
+            self.plane.scheduler.thaw()
+        await self.ready(app, len(targets))
 
     async def seen(self, evenkeel=None):
         """Waits until Evenkeel's cache holds as many nodes and pods as the API server."""
@@ -79,6 +102,17 @@ class Cluster(Sandbox):
             return before[0] == 0 and await state() == before
 
         await until(stood_still, "the rebalancer to go quiet", timeout=timeout, interval=0)
+
+    async def evicted(self, count=1):
+        """Waits until there have been at least this many evictions."""
+        await until(lambda: len(self.recorder.evictions) >= count, f"eviction number {count}", interval=0.01)
+
+    async def settles(self, app, layout, evictions):
+        """Asserts that once the rebalancer is quiet the workload lies like this, after exactly so many evictions."""
+        await until(lambda: len(self.recorder.evicted(app)) >= evictions, f"{evictions} evictions of {app}")
+        await self.quiet()
+        assert (await self.spread(app), len(self.recorder.evicted(app))) == (layout, evictions)
+        assert self.kubelet.refused == []
 
     async def events(self, reason):
         return await self.api.list("events", fields=f"reason={reason}")

@@ -1,8 +1,17 @@
 """An aiohttp server on loopback for the length of an `async with`."""
 
+import ssl
+
 from aiohttp import web
 
 from extender.sandbox.processes import free_port
+
+
+def serving_tls(plane):
+    """A certificate for loopback that the sandbox's clients trust."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(plane.credentials.cert_file, plane.credentials.key_file)
+    return tls
 
 
 class LoopbackServer:

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import ssl
 import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from typing import NamedTuple
 import aiohttp
 from aiohttp import web
 
-from tests.support.loopback import LoopbackServer
+from tests.support.loopback import LoopbackServer, serving_tls
 
 
 class Seen(NamedTuple):
@@ -60,9 +59,7 @@ class ApiProxy(LoopbackServer):
     """`requests` lists what clients asked. A `resource` is a plural such as `pods`; None means all."""
 
     def __init__(self, plane):
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        tls.load_cert_chain(plane.credentials.cert_file, plane.credentials.key_file)
-        super().__init__(tls)
+        super().__init__(serving_tls(plane))
         self.kubeconfig = plane.write_kubeconfig(server=self.url)
         self.requests = []
         self.watches = []

@@ -14,7 +14,8 @@ class SecondExtender(LoopbackServer):
         self.offers = []
 
     def added_to(self, config):
-        entry = {"urlPrefix": self.url, "filterVerb": "filter", "nodeCacheCapable": True}
+        # The scheduler calls ignorable extenders last, so only another ignorable one can come after Evenkeel.
+        entry = {"urlPrefix": self.url, "filterVerb": "filter", "nodeCacheCapable": True, "ignorable": True}
         return {**config, "extenders": [*config["extenders"], entry]}
 
     async def handle(self, request):

@@ -1,0 +1,41 @@
+"""Start a real control plane on this machine, and show where replicas land with and without Evenkeel."""
+
+import argparse
+import asyncio
+import signal
+import sys
+
+from extender.sandbox import sandbox
+from extender.sandbox.demo import Demo
+from extender.sandbox.picture import Screen
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--keep", action="store_true", help="leave the cluster running afterwards, until Ctrl-C")
+
+
+def run(args: argparse.Namespace) -> int:
+    return asyncio.run(_run(args.keep))
+
+
+async def _run(keep: bool) -> int:
+    screen = Screen(sys.stdout)
+    task = asyncio.current_task()
+    assert task is not None
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+
+    status = 128 + signal.SIGINT
+    try:
+        screen.say("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback...")
+        async with sandbox() as box:
+            demo = Demo(box, screen)
+            await demo.play()
+            status = 0
+            if keep:
+                demo.invite()
+                await asyncio.Event().wait()
+    except asyncio.CancelledError:
+        pass
+    screen.say("", "The sandbox is stopped and its files are removed.")
+    return status
