@@ -1,0 +1,1 @@
+"""Benchmarks and a load generator. See docs/performance.md."""
