@@ -15,7 +15,7 @@ MAX_POD_BYTES = 4 * 2**20  # The API server takes 3 MiB at most.
 MAX_VALUES = 6_000_000  # Decoded, a value takes many times its bytes, so size alone does not bound memory.
 MAX_DEPTH = 250  # Where orjson stops encoding.
 MAX_NAME = 253
-_BETWEEN_HOSTS = b'","Score":0},{"Host":"'
+_BETWEEN_HOSTS = '","Score":0},{"Host":"'
 
 
 class BadRequest(Exception):
@@ -95,16 +95,15 @@ def filter_reply(ask: Ask, passed: list[str], refused: Mapping[str, str]) -> byt
 
 
 def prioritize_reply(names: list[str], winner: str | None) -> bytes:
-    """The top score for the winner and 0 for the rest."""
-    encoded = orjson.dumps(names)
-    if not names or b"\\" in encoded:
+    """The top score for the winner, which is one of the names, and 0 for the rest."""
+    letters = "".join(names)
+    if not names or len(orjson.dumps(letters)) != len(letters) + 2:
         return orjson.dumps([{"Host": name, "Score": TOP_SCORE if name == winner else 0} for name in names])
-    # With no escapes in it, `","` can only stand between two names. Rewriting it is far cheaper than a dict a node.
-    reply = b'[{"Host":%s,"Score":0}]' % encoded[1:-1].replace(b'","', _BETWEEN_HOSTS)
-    if winner is None:
-        return reply
-    host = b'{"Host":%s,"Score":' % orjson.dumps(winner)
-    return reply.replace(host + b"0", b"%s%d" % (host, TOP_SCORE), 1)
+    # No name needs an escape, and joining them is far cheaper than a dict a node.
+    cut = 0 if winner is None else names.index(winner) + 1
+    runs = ((names[:cut], TOP_SCORE), (names[cut:], 0))  # Each with the score of its last name.
+    entries = [f'{{"Host":"{_BETWEEN_HOSTS.join(run)}","Score":{score}}}' for run, score in runs if run]
+    return f"[{','.join(entries)}]".encode()
 
 
 def preempt_reply(victims: Mapping[str, Victims]) -> bytes:
