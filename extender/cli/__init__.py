@@ -35,10 +35,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             if words[:1] == [name]:
                 module = importlib.import_module(f"extender.cli.{name.replace('-', '_')}")
                 module.configure(command)
-                command.set_defaults(run=module.run)
-        args = parser.parse_args(words)
-        status: int = args.run(args)
-        sys.stdout.flush()
+                # Intermixed, so that flags may stand between a pod's name and its files.
+                status: int = module.run(command.parse_intermixed_args(words[1:]))
+                sys.stdout.flush()
+                return status
+        parser.parse_args(words)  # It prints the help, the version or an error, and exits.
+        return 2
     except (UserError, ApiError) as error:
         for line in str(error).split("\n") if isinstance(error, UserError) else [str(error)]:
             print(f"evenkeel: {printable(line)}", file=sys.stderr)
@@ -48,4 +50,3 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
         return 141
-    return status

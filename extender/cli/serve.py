@@ -5,6 +5,7 @@ import asyncio
 import logging
 import os
 import signal
+import socket
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
@@ -14,6 +15,8 @@ import uvloop
 from extender import __version__, logs, settings
 from extender.model import kinds
 from extender.pacing import Pacer, keep_collections_short
+from extender.rebalance.loop import Rebalancer, stand_aside
+from extender.rebalance.report import Status
 from extender.server.diagnosis import Diagnosis
 from extender.server.listener import listening
 from extender.server.placer import Placer
@@ -49,8 +52,10 @@ def run(args: argparse.Namespace) -> int:
 
 async def serve(chosen: Settings) -> None:
     # The client library takes a second to import, and a bad setting should not have to wait for it.
+    from extender.kube.actions import Actions
     from extender.kube.client import connect
     from extender.kube.feed import Feed
+    from extender.kube.lease import Elector, SchedulerLease
 
     tls = MutualTls(chosen).context if chosen.tls_cert_file else None
     async with AsyncExitStack() as stack:
@@ -59,7 +64,7 @@ async def serve(chosen: Settings) -> None:
         watched = kinds.FOR_MOVING if chosen.leads else kinds.FOR_PLACING
         feeds = [Feed(client, store, kind, pacer, chosen.watch_timeout) for kind in watched]
         freshness, diagnosis = Freshness(feeds), Diagnosis(store, chosen)
-        probes = Probes(store, freshness, diagnosis)
+        probes, status = Probes(store, freshness, diagnosis), Status()
         routes = Verbs(Placer(store, chosen), freshness, diagnosis, pacer).routes() + probes.routes()
 
         stop = asyncio.Event()
@@ -79,7 +84,27 @@ async def serve(chosen: Settings) -> None:
             },
         )
         tasks: Tasks = {f"watch {feed.kind.plural}": feed.run() for feed in feeds}
-        tasks["upkeep"] = probes.upkeep()
+        actions = Actions(client, chosen.namespace)
+        tasks |= {"upkeep": probes.upkeep(), "events": actions.send_events()}
+        scheduler = SchedulerLease(client, chosen.scheduler_lease) if chosen.scheduler_lease else None
+        if scheduler:
+            tasks["scheduler lease"] = scheduler.run()
+        if chosen.leads:
+            # The same after a restart, so that we know our own Lease, and different for two replicas on one host.
+            elector = Elector(client, actions.namespace, f"{socket.gethostname()}_{address}", chosen.lease_duration)
+            rebalancer = Rebalancer(
+                actions,
+                store,
+                chosen,
+                freshness=freshness,
+                leadership=elector,
+                scheduler_doubt=scheduler.doubt if scheduler else lambda: None,
+                pacer=pacer,
+                status=status,
+            )
+            tasks |= {"rebalancer": rebalancer.run(), "lease": elector.run()}
+        else:
+            tasks["sweeper"] = stand_aside(actions, store, chosen)
         await stack.enter_async_context(supervised(tasks, probes.dead_tasks))
         await stop.wait()
         log.info("stopping")

@@ -95,6 +95,16 @@ class Ranking:
             self._zone * self.in_zone(group.zone),
         )
 
+    def grounds(self, host: Host) -> Merit:
+        """The same as `terms(host).grounds`, without counting other pods."""
+        node, group = host.node, host.group
+        return (
+            group.health == UNHEALTHY,
+            self.below_floor and group.pool != self._on_demand,
+            -self._wishes.for_node(node) if self._wishes.vary else 0,
+            self._pool * group.pool + self._spread * self.on_node(node.name) + self._zone * self.in_zone(group.zone),
+        )
+
     def room(self, host: Host) -> Room:
         cpu, memory, name = host.room
         if self._held is not None and self._held.node == name:
@@ -158,5 +168,5 @@ def among(names: set[str]) -> Candidates:
     return lambda group: filter(names.__contains__, map(name_of, group.order))
 
 
-def anywhere(group: Group) -> Iterable[str]:
-    return map(name_of, group.order)
+def healthy(group: Group) -> Iterable[str]:
+    return () if group.health else map(name_of, group.order)

@@ -65,7 +65,7 @@ def within_skew(
         )
     )
     counts: dict[str, int] = {}
-    for pod in pods:
+    for pod in pods if spread.term.selector.requirements else ():  # The scheduler counts none for an empty selector.
         if pod.node in eligible.names:
             value = cluster.hosts[pod.node].node.labels[key]
             counts[value] = counts.get(value, 0) + 1

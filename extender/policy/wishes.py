@@ -14,15 +14,23 @@ UNWEIGHTED = 100
 
 
 class Wishes:
-    __slots__ = ("_nodes", "_pods", "_tolerations", "vary")
+    __slots__ = ("_counted", "_nodes", "_subject", "_tolerations", "vary")
 
     def __init__(self, cluster: Cluster, pod: Pod) -> None:
         spec = pod.shape.spec
         self._tolerations = spec.tolerations
         self._nodes = [(weight, cluster.nodes.select(term)) for weight, term in spec.node_wishes]
         about_pods = spec.affinity_wishes or spec.anti_affinity_wishes or spec.soft_spread
-        self._pods = list(_about_pods(cluster, pod)) if about_pods else []
-        self.vary = bool(self._nodes or self._pods)  # Whether the nodes of one group can differ.
+        self._subject = cluster, pod
+        self._counted: list[tuple[int, Domains]] | None = None if about_pods else []
+        self.vary = bool(self._nodes or about_pods)  # Whether the nodes of one group can differ.
+
+    @property
+    def _pods(self) -> list[tuple[int, Domains]]:
+        """Counted on first use, because the planner's first question about a pod does without."""
+        if self._counted is None:
+            self._counted = list(_about_pods(*self._subject))
+        return self._counted
 
     def for_node(self, node: Node) -> int:
         """Preferred node affinity."""

@@ -37,6 +37,7 @@ class Cluster:
         self.pods: dict[str, Pod] = {}
         self.owners: dict[str, Replicas] = {}
         self.unbound: dict[str, Pod] = {}
+        self.bare: dict[str, Pod] = {}  # With no controller.
         self.released: dict[str, Pod] = {}  # By an open surge move.
         self.replicas_by_pool: Counter[int] = Counter()
         self.namespace_labels: dict[str, dict[str, str]] = {}
@@ -141,6 +142,8 @@ class Cluster:
             replicas.live += change
             if node:
                 _bump(replicas.by_node, node, change)
+        if owner is None:
+            _enrol(self.bare, pod, change)
         if pod.shape.rules.surge_record:
             _enrol(self.released, pod, change)
         if not node:

@@ -1,0 +1,134 @@
+"""`evenkeel explain`"""
+
+import argparse
+import difflib
+from typing import Any
+
+from extender.cli import snapshot
+from extender.cli.output import print_json, printable, say, table
+from extender.cli.plan import print_basis
+from extender.cli.snapshot import Snapshot
+from extender.errors import UserError
+from extender.model.pods import Pod
+from extender.policy.ranking import Terms
+from extender.rebalance.explanation import Explanation, explain
+from extender.state.nodes import Host
+
+_BEST_SHOWN = 10
+_NAMES_SHOWN = 5
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pod", metavar="POD", help="NAME, or NAMESPACE/NAME")
+    parser.add_argument("files", nargs="*", metavar="FILE", help="saved objects in place of the cluster; - is stdin")
+    parser.add_argument(
+        "-f", "--filename", action="append", default=[], metavar="FILE", help="the same, as kubectl has it"
+    )
+    parser.add_argument("-n", "--namespace", metavar="NS", help="by default the context's")
+    parser.add_argument("-o", "--output", choices=("text", "json"), default="text")
+
+
+def run(args: argparse.Namespace) -> int:
+    seen = snapshot.load(args.files + args.filename)
+    pod = _find(seen, args.pod, args.namespace)
+    found = explain(seen.situation, pod)
+    nodes = [
+        _row(seen, pod, host, terms)
+        for place, (host, terms) in enumerate(found.ranked)
+        if place < _BEST_SHOWN or host.node.name == pod.node
+    ]
+    if args.output == "text":
+        _print_text(seen, pod, found, nodes)
+        return 0
+    move = found.move
+    print_json(
+        {
+            "pod": pod.key,
+            "node": pod.node or None,
+            "willMove": move is not None,
+            "to": move and move.target,
+            "surge": bool(move and move.surge),
+            "reason": found.reason,
+            "deletionCost": pod.deletion_cost and pod.deletion_cost._asdict(),
+            "nodes": nodes,
+            "ruledOut": [{"node": name, "reason": why} for name, why in found.ruled_out.items()],
+            "settings": seen.situation.settings.for_plans,
+            "settingsFrom": seen.settings_from,
+            "notes": seen.notes,
+        }
+    )
+    return 0
+
+
+def _find(seen: Snapshot, wanted: str, namespace: str | None) -> Pod:
+    prefix, _, name = wanted.rpartition("/")
+    namespace = namespace if prefix in ("", "pod", "pods") else prefix
+    key, pods = f"{namespace or seen.namespace}/{name}", seen.situation.cluster.pods.values()
+    namesakes = [pod for pod in pods if pod.name == name]
+    for pod in sorted(namesakes, key=lambda pod: pod.terminating):
+        if pod.key == key or (namespace is None and len(namesakes) == 1):
+            return pod
+    alike = [pod.key for pod in pods if pod.name[:3] == name[:3]][:5000]
+    nearest = [pod.key for pod in namesakes[:3]] or difflib.get_close_matches(key, alike, 1)
+    hint = f"; did you mean {' or '.join(nearest)}?" if nearest else " (pods that have finished are not read)"
+    raise UserError(printable(f"pod {key} not found{hint}"))
+
+
+def _row(seen: Snapshot, pod: Pod, host: Host, terms: Terms) -> dict[str, Any]:
+    unit, node = seen.situation.settings.policy.unit, host.node
+    return {
+        "node": node.name,
+        "own": node.name == pod.node,
+        "pool": seen.situation.cluster.nodes.pool_name(host.group.pool),
+        "health": node.trouble or ("being removed" if node.departing else "healthy"),
+        "missesFloor": terms.misses_floor,
+        "wishes": terms.node_wishes + terms.neighbour_wishes + terms.taint_wishes,
+        "cost": {
+            "pool": terms.pool_cost / unit,
+            "spread": terms.spread_cost / unit,
+            "zone": terms.zone_cost / unit,
+            "total": terms.cost / unit,
+        },
+        "freeCpu": max(0, node.allocatable.cpu - host.cpu) / 1000,
+    }
+
+
+def _print_text(seen: Snapshot, pod: Pod, found: Explanation, nodes: list[dict[str, Any]]) -> None:
+    move, cost = found.move, pod.deletion_cost
+    say(f"{pod.key} is on {pod.node}." if pod.node else f"{pod.key} has no node yet.")
+    if move:
+        say(f"It will move to {move.target}{', replacement first' if move.surge else ''}: {found.reason}.")
+        if seen.situation.settings.rebalance != "on":
+            say("That takes EVENKEEL_REBALANCE=on.")
+    else:
+        say(f"It will not move: {found.reason}.")
+    if cost:
+        author = "Evenkeel" if cost.ours else "somebody else"
+        say(f"Its deletion cost is {cost.value}, set by {author}. Scaling down removes the lowest first.")
+    if nodes:
+        say()
+        say("Best nodes, with the pod itself left out of every count (* is its own)")
+        table(
+            ("NODE", "IN", "HEALTH", "FLOOR", "WISHES", "POOL", "SPREAD", "ZONE", "COST", "FREE CPU"),
+            [
+                (
+                    row["node"] + " *" * row["own"],
+                    row["pool"],
+                    row["health"],
+                    "missed" if row["missesFloor"] else "ok",
+                    row["wishes"],
+                    *(f"{value:.10g}" for value in (*row["cost"].values(), row["freeCpu"])),
+                )
+                for row in nodes
+            ],
+        )
+    by_reason: dict[str, list[str]] = {}
+    for name, why in found.ruled_out.items():
+        by_reason.setdefault(why, []).append(name)
+    if by_reason:
+        say()
+        say("Ruled out")
+        for why, names in by_reason.items():
+            more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+            say(f"  {', '.join(names[:_NAMES_SHOWN])}{more}: {why}")
+    print_basis(seen)

@@ -1,0 +1,98 @@
+"""`evenkeel plan`"""
+
+import argparse
+from collections.abc import Sequence
+
+from extender.cli import snapshot
+from extender.cli.output import print_json, say, table
+from extender.cli.snapshot import Snapshot
+from extender.rebalance.planner import Plan, Planner, finish
+from extender.rebalance.summary import Summary, summarise
+from extender.rebalance.verdicts import Stay
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", metavar="FILE", help="saved `kubectl get -o json` or `-o yaml`; - is stdin")
+    parser.add_argument("-o", "--output", choices=("text", "json"), default="text")
+
+
+def run(args: argparse.Namespace) -> int:
+    seen = snapshot.load(args.files)
+    cluster = seen.situation.cluster
+    before = summarise(cluster)
+    planner = Planner(seen.situation)
+    finish(planner.steps())
+    (_print_json if args.output == "json" else _print_text)(seen, planner.plan, before, summarise(cluster))
+    return 0
+
+
+def _print_json(seen: Snapshot, plan: Plan, before: Summary, after: Summary) -> None:
+    def figures(summary: Summary) -> dict[str, object]:
+        return {
+            "skew": summary.skew,
+            "skewedWorkloads": summary.skewed_workloads,
+            "onDemandCpu": summary.on_demand_cpu / 1000,
+            "onDemandNodesWithOnlyDaemonSets": summary.idle_on_demand,
+        }
+
+    moves = [
+        {"pod": m.pod.key, "from": m.pod.node, "to": m.target, "reason": m.reason, "code": m.motive, "surge": m.surge}
+        for m in plan.moves
+    ]
+    stays = [{"pod": s.pod.key, "node": s.pod.node, "reason": s.reason, "code": s.block} for s in _sorted(plan.stays)]
+    print_json(
+        {
+            "moves": moves,
+            "stays": stays,
+            "before": figures(before),
+            "after": figures(after),
+            "settings": seen.situation.settings.for_plans,
+            "settingsFrom": seen.settings_from,
+            "notes": seen.notes,
+        }
+    )
+
+
+def _print_text(seen: Snapshot, plan: Plan, before: Summary, after: Summary) -> None:
+    say(f"Moves ({len(plan.moves)})" if plan.moves else "No pod would move.")
+    if plan.moves:
+        rows = [(m.pod.key, m.pod.node, m.target, m.reason + " (replacement first)" * m.surge) for m in plan.moves]
+        table(("POD", "FROM", "TO", "REASON"), rows)
+    if plan.stays:
+        say()
+        say(f"Better off elsewhere, but staying ({len(plan.stays)})")
+        alike: dict[object, list[Stay]] = {}
+        for stay in _sorted(plan.stays):
+            alike.setdefault((stay.pod.shape.owner or stay.pod.uid, stay.reason), []).append(stay)
+        table(
+            ("POD", "REASON"),
+            [(s[0].pod.key + f" and {len(s) - 1} more" * (len(s) > 1), s[0].reason) for s in alike.values()],
+        )
+    say()
+    table(
+        ("", "BEFORE", "AFTER"),
+        [
+            ("Largest skew in a pool", before.skew, after.skew),
+            ("Workloads with a skew above 1", before.skewed_workloads, after.skewed_workloads),
+            ("On-demand CPU requested", f"{before.on_demand_cpu / 1000:.10g}", f"{after.on_demand_cpu / 1000:.10g}"),
+        ],
+    )
+    say()
+    say(f"On-demand nodes left with only DaemonSet pods: {', '.join(after.idle_on_demand) or 'none'}")
+    print_basis(seen)
+
+
+def print_basis(seen: Snapshot) -> None:
+    say()
+    say(f"Settings, from {seen.settings_from}")
+    for name, value in seen.situation.settings.for_plans.items():
+        say(f"  {name}={value or ('(the spot labels)' if name.endswith('CHEAP_POOLS') else '')}")
+    if seen.notes:
+        say()
+        say("Notes")
+        for note in seen.notes:
+            say(f"  {note}")
+
+
+def _sorted(stays: Sequence[Stay]) -> list[Stay]:
+    return sorted(stays, key=lambda stay: stay.pod.key)

@@ -1,0 +1,219 @@
+"""What `plan` and `explain` look at: the objects of a live cluster or of saved files, and the settings for them."""
+
+import asyncio
+import gc
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from time import monotonic, time
+from typing import IO
+
+from extender import settings
+from extender.cli.output import printable
+from extender.errors import ApiError, UserError
+from extender.model import kinds
+from extender.model.fields import EMPTY, BadObject, Json
+from extender.model.kinds import Kind
+from extender.model.pods import UNFINISHED
+from extender.rebalance import ledger
+from extender.rebalance.gates import Situation
+from extender.rebalance.ledger import CONFIG_MAP, Ledger
+from extender.saved.objects import read_objects
+from extender.saved.text import MAX_BYTES, TOO_LARGE, Unreadable
+from extender.state.cluster import Cluster
+from extender.state.store import Store
+
+_KINDS = {kind.name: kind for kind in kinds.FOR_MOVING}
+_NOTES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    situation: Situation
+    settings_from: str
+    notes: list[str]  # What had to be assumed or skipped.
+    namespace: str  # The default for `explain`.
+
+
+class _Progress:
+    """Silent for a quick read, and then a line now and then on standard error."""
+
+    def __init__(self) -> None:
+        self._due = monotonic() + 1
+
+    def __call__(self, message: str) -> None:
+        if monotonic() > self._due:
+            self._due = monotonic() + 2
+            print(printable(message), file=sys.stderr, flush=True)
+
+
+def load(files: Sequence[str]) -> Snapshot:
+    for warning in settings.misspelt(os.environ):
+        print(f"evenkeel: {printable(warning)}", file=sys.stderr)
+    local = settings.load(os.environ)
+    gc.disable()  # A short-lived process that makes no reference cycles. Collections would only walk the records.
+    try:
+        store, notes = Store(local.cheap_pools), list[str]()
+        if files:
+            state, namespace = _read_files(files, store, notes), "default"
+        else:
+            state, namespace = asyncio.run(_read_cluster(store, notes, local.namespace))
+        return _snapshot(store, state, notes, namespace)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _snapshot(store: Store, state: Json | None, notes: list[str], namespace: str) -> Snapshot:
+    book, published, sources = Ledger(), dict[str, str](), []
+    if state is not None:
+        where = f"the ConfigMap {state['metadata'].get('namespace', 'default')}/{CONFIG_MAP}"
+        try:
+            book, published = ledger.decode(state.get("data") or EMPTY)
+        except BadObject as error:
+            raise UserError(f"cannot read {where}: {error}") from None
+        sources.append(where)
+    chosen = settings.load({**published, **os.environ})
+    if overridden := [name for name in chosen.for_plans if name in os.environ]:
+        sources.append(f"the environment ({', '.join(overridden)})")
+    if state is None:
+        sources.insert(0, "the defaults")
+    cluster = store.cluster
+    if chosen.cheap_pools != cluster.nodes.pools:
+        cluster = _regrouped(cluster, Cluster(chosen.cheap_pools))
+    now = time()
+    book.prune(now)
+    situation = Situation(cluster, store.catalog, chosen, now, book, ledger.mid_move(book, now))
+    if len(notes) > _NOTES_SHOWN:
+        notes[_NOTES_SHOWN:] = [f"and {len(notes) - _NOTES_SHOWN} more like these"]
+    return Snapshot(situation, ", and over that ".join(sources), [*notes, *_assumptions(situation)], namespace)
+
+
+def _regrouped(old: Cluster, new: Cluster) -> Cluster:
+    new.namespace_labels = old.namespace_labels
+    for host in old.hosts.values():
+        new.put_node(host.node)
+    for pod in old.pods.values():
+        new.put_pod(pod)
+    return new
+
+
+def _assumptions(situation: Situation) -> Iterator[str]:
+    cluster, known = situation.cluster, situation.catalog.known
+    shapes = {pod.shape for pod in cluster.pods.values()}
+    owners = {shape.owner.kind for shape in shapes if shape.owner}
+    for name, kind in kinds.CONTROLLERS.items():
+        if name in owners and kind not in known:
+            yield f"no {name}s were read: assumed that each wants the pods that it has, and makes new ones like them"
+    if "ReplicaSet" in owners and kinds.DEPLOYMENT not in known:
+        yield "no Deployments were read: assumed that no rollout is under way"
+    if kinds.BUDGET not in known:
+        yield "no PodDisruptionBudgets were read: assumed that none blocks a move"
+    if any(shape.storage.claims for shape in shapes):
+        if not {kinds.CLAIM, kinds.VOLUME} <= known:
+            yield "no PersistentVolumeClaims and PersistentVolumes were read: pods with a claim stay"
+        elif kinds.CSI_NODE not in known:
+            yield "no CSINodes were read: assumed that no node is at its limit of attached volumes"
+    if kinds.SERVICE not in known and (
+        situation.settings.surge == "on" or any("surge" in s.rules.rebalance for s in shapes)
+    ):
+        yield "no Services were read: assumed that none selects on pod-template-hash"
+    if strays := sum(bool(pod.node) and pod.node not in cluster.hosts for pod in cluster.pods.values()):
+        yield f"{strays} pod(s) are on nodes that were not read, and stay"
+    if all(group.pool == cluster.nodes.on_demand for group in cluster.nodes.groups()):
+        yield "no node is in a cheap pool, so only spread matters; name your pools in EVENKEEL_CHEAP_POOLS"
+    problems = {
+        f"bad annotation in {s.namespace}/{s.owner.name if s.owner else '(a bare pod)'}: {problem}"
+        for s in shapes
+        for problem in s.rules.problems
+    }
+    yield from sorted(problems)[:_NOTES_SHOWN]
+
+
+def _apply(store: Store, kind: Kind, raw: Json, notes: list[str], source: str) -> None:
+    try:
+        store.apply(kind, raw)
+    except BadObject as error:
+        meta = raw.get("metadata")
+        name = str(meta.get("name"))[:253] if isinstance(meta, dict) else "with no metadata"
+        notes.append(f"{source}: skipped the {kind.name} {name}: {error}")
+
+
+def _read_files(files: Sequence[str], store: Store, notes: list[str]) -> Json | None:
+    state, progress = None, _Progress()
+    seen: set[Kind] = set()
+    for path in files:
+        name = "standard input" if path == "-" else path
+        try:
+            with _opened(path) as stream:
+                objects = read_objects(stream, lambda size, name=name: progress(f"Reading {name}: {size >> 20} MiB"))  # type: ignore[misc]
+                for kind_name, raw in objects:
+                    kind = _KINDS.get(kind_name)
+                    if kind and (raw is None or _is_builtin(kind, raw)):
+                        seen.add(kind)
+                        if raw is not None:
+                            _apply(store, kind, raw, notes, name)
+                    elif kind_name == "ConfigMap" and raw and _is_ours(raw):
+                        state = raw
+        except Unreadable as error:
+            raise UserError(printable(f"{name} {error}")) from None
+        except OSError as error:
+            raise UserError(printable(f"cannot read {name}: {error.strerror}")) from None
+    store.catalog.known |= seen
+    if not store.cluster.hosts or (notes and not store.cluster.pods):
+        what, names = "pods" if store.cluster.hosts else "nodes", ", ".join(files)
+        hint = "; ".join(notes[:3]) or "save them with `kubectl get nodes,pods -A -o json`"
+        raise UserError(printable(f"no {what} in {'standard input' if names == '-' else names}: {hint}"))
+    if kinds.POD not in seen:
+        notes.append("no pods were read, so there is nothing to move")
+    return state
+
+
+def _opened(path: str) -> AbstractContextManager[IO[bytes]]:
+    if path == "-":
+        return nullcontext(sys.stdin.buffer)
+    if os.stat(path).st_size > MAX_BYTES:
+        raise Unreadable(TOO_LARGE)
+    return open(path, "rb")
+
+
+def _is_builtin(kind: Kind, raw: Json) -> bool:
+    """Other API groups reuse names such as Service, Node and StatefulSet."""
+    return str(raw.get("apiVersion") or kind.api_version).rpartition("/")[0] == kind.api_version.rpartition("/")[0]
+
+
+def _is_ours(raw: Json) -> bool:
+    return isinstance(raw.get("metadata"), dict) and raw["metadata"].get("name") == CONFIG_MAP
+
+
+async def _read_cluster(store: Store, notes: list[str], namespace: str) -> tuple[Json | None, str]:
+    # The client library takes a second to import, which reading files can do without.
+    from extender.kube.client import connect
+    from extender.kube.installation import find_state
+
+    progress = _Progress()
+    async with connect() as client:
+        for kind in kinds.FOR_MOVING:
+            count = 0
+            try:
+                async for page, _ in client.pages(
+                    kind, query={"fieldSelector": UNFINISHED} if kind is kinds.POD else EMPTY
+                ):
+                    for raw in page:
+                        _apply(store, kind, raw, notes, "the cluster")
+                    count += len(page)
+                    progress(f"Reading {kind.plural}: {count:,}")
+                store.catalog.known.add(kind)
+            except ApiError as error:
+                if kind in (kinds.NODE, kinds.POD) or error.status not in (403, 404):
+                    raise UserError(printable(f"cannot list {kind.plural}: {error}")) from None
+                notes.append(f"we may not list {kind.plural}")
+        try:
+            return await find_state(client, namespace), client.namespace
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            notes.append(f"we may not read the ConfigMap {CONFIG_MAP}; if Evenkeel runs here, its settings may differ")
+            return None, client.namespace

@@ -1,0 +1,75 @@
+"""`evenkeel undo`"""
+
+import argparse
+import asyncio
+import os
+import sys
+
+from extender import settings
+from extender.cli.output import printable, say
+from extender.errors import ApiError, UserError
+from extender.kube.actions import Actions
+from extender.kube.client import Client, connect
+from extender.kube.installation import find_state
+from extender.kube.lease import suspend_leader
+from extender.model import kinds
+from extender.model.annotations import COST_MARK, SURGE
+from extender.model.fields import EMPTY, BadObject
+from extender.rebalance.undo import close_surge, drop_cost, edit_pod
+
+_SUSPENSION = 120.0
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--moves-only", action="store_true", help="leave our deletion costs in place")
+
+
+def run(args: argparse.Namespace) -> int:
+    asyncio.run(_undo(settings.load(os.environ).namespace, moves_only=args.moves_only))
+    return 0
+
+
+async def _undo(namespace: str, *, moves_only: bool) -> None:
+    edits = {SURGE: close_surge} | ({} if moves_only else {COST_MARK: drop_cost})
+    done = dict.fromkeys(edits, 0)
+    failures = []
+    async with connect() as client:
+        await _suspend(client, namespace)
+        actions = Actions(client, namespace)
+        marked = [
+            (meta["namespace"], meta["name"], meta["uid"], mark)
+            async for page, _ in client.pages(kinds.POD)
+            for meta in (pod["metadata"] for pod in page)
+            for mark in edits
+            if mark in (meta.get("annotations") or EMPTY)
+        ]
+        # Open moves first: they are what an interrupted run must not leave behind.
+        for count, (pod_namespace, name, uid, mark) in enumerate(sorted(marked, key=lambda row: row[3] != SURGE), 1):
+            try:
+                done[mark] += await edit_pod(actions, pod_namespace, name, uid, edits[mark])
+            except (ApiError, BadObject) as error:
+                failures.append(printable(f"cannot undo {mark} on {pod_namespace}/{name}: {error}"))
+            if count % 500 == 0:
+                print(f"{count} of {len(marked)} pods done", file=sys.stderr)
+    say(
+        f"Undid {done[SURGE]} surge move(s)"
+        + ("." if moves_only else f" and removed {done[COST_MARK]} deletion cost(s).")
+    )
+    if failures:
+        raise UserError("\n".join(failures[:20] + [f"and {len(failures) - 20} more"] * (len(failures) > 20)))
+
+
+async def _suspend(client: Client, namespace: str) -> None:
+    """A running leader would write again what we remove."""
+    try:
+        if not namespace:
+            state = await find_state(client, "")
+            namespace = state["metadata"]["namespace"] if state else client.namespace
+        if await suspend_leader(client, namespace, _SUSPENSION):
+            say("Evenkeel is running. It moves and writes nothing for two minutes; uninstall it within that time.")
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        print(
+            "Cannot take Evenkeel's Lease. If it is running, it may write again what is undone here.", file=sys.stderr
+        )

@@ -1,0 +1,93 @@
+"""The reads and writes that the rebalancer asks for: evictions, patches, our ConfigMap and Events."""
+
+import asyncio
+import logging
+import socket
+import uuid
+from collections.abc import Mapping
+from time import time
+
+from extender.errors import ApiError
+from extender.kube.client import Client
+from extender.model import kinds
+from extender.model.fields import Json, Owner, micro_time
+from extender.model.kinds import Kind
+
+log = logging.getLogger(__name__)
+
+_EVENTS_QUEUED = 200
+_EVENTS_A_SECOND = 50
+_ROUTINE = ("MoveBlocked", "WouldMove")  # These can come by the thousand, and must leave room for the rest.
+
+
+class Actions:
+    def __init__(self, client: Client, namespace: str) -> None:
+        self.namespace = namespace or client.namespace
+        self._client = client
+        self._events: asyncio.Queue[Json] = asyncio.Queue()
+
+    async def get(self, kind: Kind, namespace: str, name: str) -> Json | None:
+        return await self._client.find(kind.path(namespace, name))
+
+    async def pods(self, namespace: str, query: Mapping[str, str]) -> list[Json]:
+        return [pod async for page, _ in self._client.pages(kinds.POD, namespace, query=query) for pod in page]
+
+    async def evict(self, pod: Json) -> None:
+        meta = pod["metadata"]
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": meta["name"], "namespace": meta["namespace"]},
+            "deleteOptions": {"preconditions": _exactly(meta)},
+        }
+        await self._client.call("POST", f"{kinds.POD.path(meta['namespace'], meta['name'])}/eviction", eviction)
+
+    async def patch_metadata(self, pod: Json, patch: Json) -> None:
+        meta = pod["metadata"]
+        path = kinds.POD.path(meta["namespace"], meta["name"])
+        await self._client.call("PATCH", path, {"metadata": patch | _exactly(meta)})
+
+    async def write_config_map(self, name: str, data: Mapping[str, str], over: Json | None) -> Json:
+        if over is not None:
+            return await self._client.call("PUT", kinds.CONFIG_MAP.path(self.namespace, name), over | {"data": data})
+        meta = {"name": name, "labels": {"app.kubernetes.io/name": "evenkeel"}}
+        body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": data}
+        return await self._client.call("POST", kinds.CONFIG_MAP.path(self.namespace), body)
+
+    def event(self, namespace: str, regarding: Owner, reason: str, note: str, *, warning: bool = False) -> bool:
+        if self._events.qsize() >= (_EVENTS_QUEUED // 2 if reason in _ROUTINE else _EVENTS_QUEUED):
+            return False
+        kind = kinds.CONTROLLERS.get(regarding.kind)
+        api_version = kind.api_version if kind else "batch/v1" if regarding.kind == "Job" else "v1"
+        self._events.put_nowait(
+            {
+                "apiVersion": kinds.EVENT.api_version,
+                "kind": "Event",
+                "metadata": {"name": f"evenkeel.{uuid.uuid4().hex}", "namespace": namespace},
+                "eventTime": micro_time(time()),
+                "type": "Warning" if warning else "Normal",
+                "reportingController": "evenkeel",
+                "reportingInstance": socket.gethostname()[:128],
+                "action": "Rebalance",
+                "reason": reason,
+                "note": note.encode(errors="replace")[:1000].decode(errors="ignore"),
+                "regarding": {"apiVersion": api_version, "namespace": namespace, **regarding._asdict()},
+            }
+        )
+        return True
+
+    async def send_events(self) -> None:
+        complained = 0
+        while True:
+            event = await self._events.get()
+            try:
+                await self._client.call("POST", kinds.EVENT.path(event["metadata"]["namespace"]), event)
+            except ApiError as error:
+                if error.status != complained:
+                    complained = error.status
+                    log.warning(f"cannot record an Event: {error}")
+            await asyncio.sleep(1 / _EVENTS_A_SECOND)
+
+
+def _exactly(meta: Json) -> Json:
+    return {"uid": meta["uid"], "resourceVersion": meta["resourceVersion"]}

@@ -1,0 +1,28 @@
+"""Finds the ConfigMap of the Evenkeel that runs on a cluster, with whatever rights the caller has."""
+
+from contextlib import suppress
+
+from extender.errors import ApiError, UserError
+from extender.kube.client import Client
+from extender.model.fields import Json
+from extender.model.kinds import CONFIG_MAP as CONFIG_MAPS
+from extender.rebalance.ledger import CONFIG_MAP
+
+
+async def find_state(client: Client, namespace: str) -> Json | None:
+    """Raises `ApiError` if we were not allowed to look."""
+    if namespace:
+        return await client.find(CONFIG_MAPS.path(namespace, CONFIG_MAP))
+    try:
+        query = {"fieldSelector": f"metadata.name={CONFIG_MAP}"}
+        found: list[Json] = [item async for page, _ in client.pages(CONFIG_MAPS, query=query) for item in page]
+    except ApiError as error:
+        for guess in (client.namespace, "evenkeel", "kube-system") if error.status == 403 else ():
+            with suppress(ApiError):
+                if state := await find_state(client, guess):
+                    return state
+        raise
+    if len(found) > 1:
+        places = ", ".join(item["metadata"]["namespace"] for item in found)
+        raise UserError(f"the ConfigMap {CONFIG_MAP} exists in {places}; choose one with EVENKEEL_NAMESPACE")
+    return found[0] if found else None

@@ -1,0 +1,129 @@
+"""Whether the scheduler's own filters would let a pod onto a node. In doubt, the answer is no."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from extender.model.nodes import CORDON, Node, NodeAffinity, Toleration, untolerated
+from extender.model.pods import Pod
+from extender.policy.mounts import Mounts
+from extender.policy.neighbours import Neighbours, broken
+from extender.policy.room import shortage
+from extender.state.catalog import Catalog
+from extender.state.cluster import Cluster
+from extender.state.nodes import Group, Host
+
+
+class Admits(NamedTuple):
+    """The part of fit that depends on the node alone."""
+
+    tolerations: tuple[Toleration, ...]
+    affinity: NodeAffinity
+    volumes: NodeAffinity = NodeAffinity()
+
+    def matches(self, node: Node) -> bool:
+        return self.refusal(node) is None
+
+    def refusal(self, node: Node) -> str | None:
+        if node.trouble:
+            return "is not Ready" if node.trouble == "NotReady" else f"reports {node.trouble}"
+        if node.departing:
+            return "is being removed"
+        if node.hard_taints and (taints := untolerated(node.hard_taints, self.tolerations)):
+            return "is cordoned" if CORDON in taints else f"has the untolerated taint {taints[0]}"
+        if not self.affinity.matches(node):
+            return "does not match the pod's node selector or required node affinity"
+        return None if self.volumes.matches(node) else "is outside the zone or node that the pod's volume is bound to"
+
+
+class Vacancies:
+    """Remembers which groups have no room for which pods, so that a full pool is searched once and not once a pod."""
+
+    def __init__(self, cluster: Cluster, catalog: Catalog) -> None:
+        self.cluster, self.catalog = cluster, catalog
+        self.full: dict[Group, set[Hashable]] = {}
+        self.releasing: dict[Group, int] = {}  # The most CPU that terminating pods hold on any one node.
+        for host in cluster.hosts.values():
+            if host.terminating:
+                cpu = sum(pod.shape.spec.requests.cpu for pod in host.pods if pod.terminating)
+                self.releasing[host.group] = max(cpu, self.releasing.get(host.group, 0))
+
+    def freed(self, group: Group) -> None:
+        self.full.pop(group, None)
+
+
+class Fit:
+    """For a Pending pod, or for the replacement of a running one. Holds until the cluster changes."""
+
+    def __init__(self, vacancies: Vacancies, pod: Pod, *, surge: bool = False) -> None:
+        cluster, spec = vacancies.cluster, pod.shape.spec
+        self._vacancies, self._cluster, self._pod, self._spec = vacancies, cluster, pod, spec
+        self.mounts = Mounts(cluster, vacancies.catalog, pod)
+        self.neighbours = Neighbours(cluster, vacancies.catalog, pod, surge=surge)
+        self.admits = Admits(spec.tolerations, spec.node_affinity, NodeAffinity(required=self.mounts.required))
+        self.searched: set[Group] = set()
+        devices = "it claims devices, whose allocation we do not model" if spec.claims_devices else None
+        self.unknown = self.mounts.unknown or self.neighbours.unknown or devices
+
+    def refusal(self, host: Host) -> str | None:
+        """Why not this node, even once its terminating pods have gone."""
+        gone = self._gone(host)
+        return (
+            self.admits.refusal(host.node)
+            or shortage(host, self._spec.requests, without=gone)
+            or self._conflict(host, gone)
+        )
+
+    def held_by_terminating(self, host: Host) -> bool:
+        """For a node with no refusal: does the pod fit only after a terminating pod has gone?"""
+        if host.terminating and (shortage(host, self._spec.requests) or self._conflict(host, ())):
+            return True
+        return broken(self.neighbours.passing, host.node) is not None
+
+    def crowds_out(self, host: Host, others: Sequence[Pod]) -> bool:
+        """Is there no room for this pod beside those, which are on their way to the node?"""
+        ports = self._spec.host_ports
+        if any(mine.clashes(port) for other in others for port in other.shape.spec.host_ports for mine in ports):
+            return True
+        return shortage(host, self._spec.requests, without=self._gone(host), beside=others) is not None
+
+    def candidates(self, group: Group) -> Iterator[str]:
+        """The group's nodes with no refusal, but for the pod's own."""
+        admitted = self._cluster.nodes.select(self.admits)
+        if group not in admitted.groups:
+            return
+        self.searched.add(group)
+        requests, hosts = self._spec.requests, self._cluster.hosts
+        need = (admitted, requests)
+        if need in self._vacancies.full.get(group, ()):
+            return
+        # The order is by free CPU, so past this point no node has enough.
+        limit = self._vacancies.releasing.get(group, 0) - requests.cpu if requests.cpu else 2**63
+        any_room = False
+        for taken, _, name in group.order:
+            if taken > limit:
+                break
+            if name in admitted.names:
+                host = hosts[name]
+                gone = [pod for pod in host.pods if pod.terminating] if host.terminating else ()
+                if shortage(host, requests, without=gone) is None:
+                    any_room = True
+                    if name != self._pod.node and self._conflict(host, gone) is None:
+                        yield name
+        if not any_room:
+            self._vacancies.full.setdefault(group, set()).add(need)
+
+    def _gone(self, host: Host) -> list[Pod]:
+        if not host.terminating and host.node.name != self._pod.node:
+            return []
+        return [pod for pod in host.pods if pod.terminating or pod.uid == self._pod.uid]
+
+    def _conflict(self, host: Host, gone: Sequence[Pod]) -> str | None:
+        shape, name = self._pod.shape, host.node.name
+        if shape.rules.cap and shape.owner and (replicas := self._cluster.owners.get(shape.owner.uid)):
+            count = replicas.by_node.get(name, 0) - (name == self._pod.node)
+            if count >= shape.rules.cap:
+                return f"is at the workload's cap of {shape.rules.cap} (evenkeel/max-per-node)"
+        for mine in self._spec.host_ports:
+            if any(mine.clashes(port) for pod in host.pods for port in pod.shape.spec.host_ports if pod not in gone):
+                return f"has host port {mine.port} in use"
+        return broken(self.neighbours.lasting, host.node) or self.mounts.over_limit(host, gone)

@@ -1,0 +1,37 @@
+"""What the rebalancer needs from the outside. Calls raise `ApiError`."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from extender.model.fields import Json, Owner
+from extender.model.kinds import Kind
+
+
+class Api(Protocol):
+    namespace: str  # Our own.
+
+    async def get(self, kind: Kind, namespace: str, name: str) -> Json | None: ...
+
+    async def pods(self, namespace: str, query: Mapping[str, str]) -> list[Json]: ...
+
+    async def evict(self, pod: Json) -> None:
+        """Only if the pod is still exactly this version."""
+
+    async def patch_metadata(self, pod: Json, patch: Json) -> None:
+        """Only if the pod is still exactly this version."""
+
+    async def write_config_map(self, name: str, data: Mapping[str, str], over: Json | None) -> Json:
+        """Only if it is still `over`, or still absent."""
+
+    def event(self, namespace: str, regarding: Owner, reason: str, note: str, *, warning: bool = False) -> bool:
+        """Best effort, and without waiting. False if there are too many to take another now."""
+
+
+class Leadership(Protocol):
+    term: int  # Changes whenever somebody else may have led since we last did.
+
+    @property
+    def leading(self) -> bool: ...
+
+    @property
+    def holder(self) -> str: ...

@@ -1,0 +1,93 @@
+"""What can hold back a move that would otherwise be a gain."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from extender.model import kinds
+from extender.model.pods import Pod, Shape
+from extender.policy.fit import Fit, Vacancies
+from extender.rebalance import surge
+from extender.rebalance.ledger import Ledger
+from extender.rebalance.verdicts import Block, Refusal
+from extender.rebalance.workload import Workload, budget_refusal
+from extender.settings import Settings
+from extender.state.catalog import Catalog
+from extender.state.cluster import Cluster
+from extender.state.nodes import Host
+
+
+@dataclass
+class Situation:
+    """Everything that a verdict depends on."""
+
+    cluster: Cluster
+    catalog: Catalog
+    settings: Settings
+    now: float
+    ledger: Ledger = field(default_factory=Ledger)
+    # Controllers that are unsteady only because of our own move. They keep their place in a plan.
+    mid_move: frozenset[str] = frozenset()
+    refused: Mapping[str, str] = field(default_factory=dict)  # Controllers whose last eviction was refused, and why.
+
+
+class Gates:
+    def __init__(self, situation: Situation, vacancies: Vacancies) -> None:
+        self.planned: Counter[str] = Counter()  # Moves so far in this plan, by workload.
+        self._situation, self._vacancies = situation, vacancies
+        self._unsteady: dict[str, Refusal | None] = {}
+        self._queue: list[tuple[Fit, list[Pod]]] | None = None
+
+    def wants_surge(self, shape: Shape) -> bool:
+        mode = self._situation.settings.surge
+        return mode == "on" or (mode == "annotated" and "surge" in shape.rules.rebalance)
+
+    def surge_obstacle(self, shape: Shape, workload: Workload, fit: Fit) -> str | None:
+        return surge.obstacle(shape, workload, self._situation.catalog, fit.mounts.single_writer)
+
+    def method_refusal(self, shape: Shape, workload: Workload, obstacle: str | None) -> Refusal | None:
+        """For a pod that will not surge: may it be evicted first instead?"""
+        asked = shape.rules.rebalance
+        if "downtime" in asked:
+            return None
+        if "surge" in asked or (obstacle and workload.replicas == 1):
+            return Block.NO_SURGE, f"it cannot surge: {obstacle or 'EVENKEEL_SURGE is off'}"
+        if workload.replicas == 1:
+            return (
+                Block.SINGLE_REPLICA,
+                'moving a single replica is an outage; annotate it evenkeel/rebalance: "surge" or "downtime"',
+            )
+        return None
+
+    def workload_refusal(self, pod: Pod, workload: Workload, target: Host, *, surging: bool) -> Refusal | None:
+        situation, uid = self._situation, workload.owner.uid
+        catalog, ledger = situation.catalog, situation.ledger
+        if uid not in situation.mid_move:
+            if uid in ledger.flights:
+                return Block.NOT_READY, "the replacement from its workload's last move is not Ready"
+            if uid not in self._unsteady:
+                self._unsteady[uid] = workload.unsteady(situation.cluster, catalog)
+            if refusal := self._unsteady[uid] or budget_refusal(pod.shape, catalog, surge=surging):
+                return refusal
+        if any(kind is kinds.BUDGET and key.startswith(f"{pod.shape.namespace}/") for kind, key in catalog.odd):
+            return Block.BUDGET, "its namespace has a PodDisruptionBudget that we cannot read"
+        if uid in situation.refused:
+            return Block.REFUSED, f"the API server refused its last move: {situation.refused[uid]}"
+        limit = 2 * workload.replicas
+        if ledger.moves_made(workload, situation.now) + self.planned[workload.top.uid] >= limit:
+            return Block.MOVE_LIMIT, f"its workload has had its {limit} moves for this hour"
+        return ledger.backed_off(workload, target.node, situation.now)
+
+    def pending_for(self, host: Host) -> list[Pod]:
+        """The Pending pods that could take room on this node."""
+        if self._queue is None:
+            by_shape: dict[Shape, list[Pod]] = {}
+            for pod in self._situation.cluster.unbound.values():
+                if not pod.terminating and not pod.shape.spec.gated:
+                    by_shape.setdefault(pod.shape, []).append(pod)
+            self._queue = [(Fit(self._vacancies, pods[0]), pods) for pods in by_shape.values()]
+        waiting = []
+        for fit, pods in self._queue:
+            fits = fit.refusal(host) is None
+            waiting += [pod for pod in pods if (pod.nominated == host.node.name if pod.nominated else fits)]
+        return waiting

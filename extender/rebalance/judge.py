@@ -1,0 +1,186 @@
+"""Decides whether one pod moves, by asking the placement policy where its replacement would land."""
+
+from collections.abc import Iterable, Sequence
+
+from extender.model.nodes import DELETION_CANDIDATE
+from extender.model.pods import Pod, Shape
+from extender.policy.fit import Fit, Vacancies
+from extender.policy.neighbours import broken
+from extender.policy.ranking import Merit, Ranking, Terms, healthy, name_of
+from extender.rebalance.gates import Gates, Situation
+from extender.rebalance.protections import protection
+from extender.rebalance.replacement import replacement_shape, template_obstacle
+from extender.rebalance.verdicts import Block, Motive, Move, Refusal, Stay
+from extender.rebalance.workload import Workload
+from extender.state.nodes import Group, Host
+
+_FIXED: frozenset[Group] = frozenset()
+
+
+class Judge:
+    def __init__(self, situation: Situation) -> None:
+        self.situation = situation
+        self.vacancies = Vacancies(situation.cluster, situation.catalog)
+        self.gates = Gates(situation, self.vacancies)
+        self.emptying = set(situation.ledger.emptied)
+        self._models: dict[Shape, tuple[Shape, Workload | None]] = {}
+
+    def model(self, pod: Pod) -> tuple[Pod, Workload | None]:
+        """The pod as its replacement will be, still under its own UID and on its own node."""
+        if pod.shape not in self._models:
+            owner, situation = pod.shape.owner, self.situation
+            workload = Workload.of(owner, situation.cluster, situation.catalog) if owner else None
+            self._models[pod.shape] = replacement_shape(pod.shape, workload and workload.template), workload
+        shape, workload = self._models[pod.shape]
+        return pod if shape is pod.shape else pod._replace(shape=shape), workload
+
+    def breach(self, pod: Pod, host: Host) -> str | None:
+        """The pod's own hard rule that its node now breaks."""
+        shape = pod.shape
+        if not shape.spec.node_affinity.matches(host.node):
+            return f"{pod.node} no longer matches its node selector or required node affinity"
+        cap = shape.rules.cap
+        if cap and shape.owner and self.situation.cluster.owners[shape.owner.uid].by_node[pod.node] > cap:
+            return f"{pod.node} is over its cap of {cap} (evenkeel/max-per-node)"
+        return None
+
+    def verdict(self, pod: Pod, *, expected: Sequence[Move] = ()) -> Move | Stay | None:
+        """None if no node is better, room or not. Room is left for the `expected` moves, which have not started."""
+        situation = self.situation
+        cluster, settings = situation.cluster, situation.settings
+        source = cluster.hosts[pod.node]
+        model, workload = self.model(pod)
+        # A pod that gets no pool term is still reported, so that its owner learns why it holds an on-demand node.
+        protected = protection(pod, settings, situation.now) if pod.shape.precious else None
+        ranking = Ranking(cluster, settings.policy, model, pool_term=True if protected else None)
+        breach = self.breach(pod, source)
+        wanted = ranking.best(healthy, better_than=ranking.grounds(source), by_grounds=True)
+        if wanted is None and not breach:
+            return None
+        if refusal := protected or protection(pod, settings, situation.now) or self._unmovable(source, workload):
+            return Stay(pod, *refusal, depends_on=_FIXED)
+        assert workload is not None
+
+        fit = Fit(self.vacancies, model)
+        if fit.unknown:
+            return Stay(pod, Block.FIT_UNKNOWN, f"fit cannot be established: {fit.unknown}")
+        surging, obstacle = self.gates.wants_surge(pod.shape), None
+        if surging:
+            obstacle = self.gates.surge_obstacle(pod.shape, workload, fit)
+            surging = obstacle is None
+        if surging:
+            fit = Fit(self.vacancies, model, surge=True)
+        own = ranking.terms(source)
+        target = self._landing(ranking, fit, workload, None if breach else own.merit)
+        if target is None:
+            return self._nowhere(pod, model, ranking, fit, wanted, breach)
+
+        name, there = target.node.name, ranking.terms(target)
+        if loss := self._loss(own, there, target, forced=bool(breach)):
+            return Stay(pod, Block.NO_GAIN, f"its replacement would land on {name}, which {loss}")
+        motive, reason = (Motive.CONSTRAINT, breach) if breach else self._motive(ranking, source, target, own, there)
+        refusal = (
+            self._harm(ranking, fit, source, target, motive)
+            or (None if surging else self.gates.method_refusal(pod.shape, workload, obstacle))
+            or self.gates.workload_refusal(pod, workload, target, surging=surging)
+            or self._wait(fit, target, expected)
+        )
+        if refusal:
+            return Stay(pod, *refusal, name, motive)
+        return Move(pod, name, motive, reason, surging, model._replace(node=name))
+
+    def _unmovable(self, source: Host, workload: Workload | None) -> Refusal | None:
+        if source.node.do_not_disrupt:
+            return Block.PROTECTED, "its node is annotated karpenter.sh/do-not-disrupt"
+        assert workload is not None
+        if workload.template and (obstacle := template_obstacle(workload.template, self.situation.settings)):
+            return Block.FIT_UNKNOWN, obstacle
+        return workload.gone(self.situation.catalog)
+
+    def _landing(self, ranking: Ranking, fit: Fit, workload: Workload, own: Merit | None) -> Host | None:
+        """The policy's winner for the replacement, if it beats the pod's own node."""
+        winner = ranking.best(fit.candidates, better_than=own)
+        shadow, hosts = fit.neighbours.own, self.situation.cluster.hosts
+        if winner and broken(shadow, winner.node) and workload.owner.kind != "StatefulSet":
+            # The replacement is created while the old pod is still stopping, and its anti-affinity shuts the winner.
+            # Only if it shuts every node does the replacement wait for the winner.
+            def unshaded(group: Group) -> Iterable[str]:
+                return (name for name in fit.candidates(group) if not broken(shadow, hosts[name].node))
+
+            return ranking.best(unshaded) or winner
+        return winner
+
+    def _nowhere(
+        self, pod: Pod, model: Pod, ranking: Ranking, fit: Fit, wanted: Host | None, breach: str | None
+    ) -> Stay:
+        cluster, spec = self.situation.cluster, model.shape.spec
+        entangled = fit.neighbours.lasting or spec.affinity_wishes or spec.anti_affinity_wishes or spec.soft_spread
+        depends_on = None if entangled else frozenset(fit.searched)
+        if breach or wanted is None:
+            return Stay(pod, Block.NO_FIT, f"{breach}, but it fits on no other node", depends_on=depends_on)
+        # The most useful node to name is the best one that the pod is allowed on at all.
+        admitted = cluster.nodes.select(fit.admits)
+        if wanted.node.name not in admitted.names:
+
+            def allowed(group: Group) -> Iterable[str]:
+                return (
+                    filter(admitted.names.__contains__, map(name_of, group.order)) if group in admitted.groups else ()
+                )
+
+            own = ranking.grounds(cluster.hosts[pod.node])
+            wanted = ranking.best(allowed, better_than=own, by_grounds=True) or wanted
+        if refusal := fit.refusal(wanted):
+            reason = f"it fits on no better node: {wanted.node.name} {refusal}"
+            return Stay(pod, Block.NO_FIT, reason, depends_on=depends_on)
+        loss = self._loss(ranking.terms(cluster.hosts[pod.node]), ranking.terms(wanted), wanted, forced=False)
+        return Stay(pod, Block.NO_GAIN, f"{wanted.node.name} would be better, but {loss}", depends_on=depends_on)
+
+    @staticmethod
+    def _loss(own: Terms, there: Terms, target: Host, *, forced: bool) -> str | None:
+        if there.taint_wishes < own.taint_wishes:
+            return "has a PreferNoSchedule taint that the pod does not tolerate"
+        if there.neighbour_wishes < own.neighbour_wishes:
+            return "meets less of the pod's preferred pod affinity, anti-affinity or spread"
+        if any(taint.key == DELETION_CANDIDATE for taint in target.node.soft_taints):
+            return "the autoscaler means to remove"
+        return None if forced or (there.grounds < own.grounds and there.merit < own.merit) else "is no better"
+
+    def _motive(self, ranking: Ranking, source: Host, target: Host, own: Terms, there: Terms) -> tuple[Motive, str]:
+        old, new = source.node.name, target.node.name
+        if source.node.trouble:
+            return Motive.HEALTH, f"{old} is unhealthy ({source.node.trouble})"
+        if own.misses_floor != there.misses_floor:
+            return Motive.FLOOR, "its workload is below its min-on-demand floor"
+        if own.node_wishes != there.node_wishes:
+            return Motive.PREFERENCE, f"{new} meets more of its preferred node affinity"
+        if there.pool_cost < own.pool_cost:
+            pool_name = self.situation.cluster.nodes.pool_name
+            return Motive.POOL, f"cheaper pool: {pool_name(source.group.pool)} to {pool_name(target.group.pool)}"
+        if there.spread_cost < own.spread_cost:
+            return (
+                Motive.SPREAD,
+                f"spread: {ranking.on_node(old) + 1} replicas on {old}, {ranking.on_node(new)} on {new}",
+            )
+        zones = [
+            f"{ranking.in_zone(h.group.zone) + (h is source)} in {h.group.zone or 'no zone'}" for h in (source, target)
+        ]
+        return Motive.SPREAD, f"zone spread: {zones[0]}, {zones[1]}"
+
+    def _harm(self, ranking: Ranking, fit: Fit, source: Host, target: Host, motive: Motive) -> Refusal | None:
+        name = target.node.name
+        if 1 < ranking.replicas == ranking.on_node(name) + 1:
+            return Block.GATHERS, f"moving it would gather all replicas on one node, {name}"
+        if motive is Motive.SPREAD and name in self.emptying:
+            return Block.EMPTYING, f"moving it would refill {name}, which is being emptied for a cheaper pool"
+        if dependant := fit.neighbours.stranded_by(source.node, target.node):
+            return Block.PROTECTED, f"the required pod affinity of {dependant.key} depends on it"
+        return None
+
+    def _wait(self, fit: Fit, target: Host, expected: Sequence[Move]) -> Refusal | None:
+        name = target.node.name
+        if fit.held_by_terminating(target):
+            return Block.TERMINATING, f"it waits for a terminating pod that still holds its room on {name}"
+        waiting = self.gates.pending_for(target) + [move.replacement for move in expected if move.target == name]
+        if waiting and fit.crowds_out(target, waiting):
+            return Block.PENDING, f"the Pending pod {waiting[0].key} is waiting for the room on {name}"
+        return None

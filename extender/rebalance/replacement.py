@@ -1,0 +1,64 @@
+"""What a pod's replacement will look like.
+
+The model is the running pod, because admission adds sidecars, requests and tolerations that the template lacks. The
+template adds whatever has changed in it since.
+"""
+
+import dataclasses
+import functools
+from typing import Any
+
+from extender.model.nodes import NodeAffinity
+from extender.model.pods import Shape
+from extender.model.selectors import Selector
+from extender.model.spec import Spec
+from extender.model.workloads import Template
+from extender.settings import Settings
+
+_LISTS = tuple(name for name, default in Spec._field_defaults.items() if default == ())
+
+
+def replacement_shape(shape: Shape, template: Template | None) -> Shape:
+    if template is None:
+        return shape
+    spec = shape.spec if shape.spec is template.spec else _merged(shape.spec, template.spec)
+    rules = shape.rules
+    if template.rules.cap and template.rules.cap != rules.cap:
+        rules = rules._replace(cap=min(template.rules.cap, rules.cap or template.rules.cap))
+    if template.rules.floor is not None and template.rules.floor != rules.floor:
+        rules = rules._replace(floor=template.rules.floor)
+    if rules is shape.rules and spec == shape.spec:
+        return shape
+    return dataclasses.replace(shape, spec=spec, rules=rules)
+
+
+def template_obstacle(template: Template, settings: Settings) -> str | None:
+    if template.node_name:
+        return f"its template fixes nodeName to {template.node_name}"
+    if template.spec.gated:
+        return "its template has scheduling gates, so the replacement would wait"
+    if not template.rules.placement:
+        return 'its template is annotated evenkeel/placement: "off"'
+    # A template that names no scheduler may be given ours at admission, as the running pod was.
+    if template.spec.scheduler not in (*settings.scheduler_names, "default-scheduler"):
+        return f"its template names the scheduler {template.spec.scheduler}"
+    return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _merged(running: Spec, template: Spec) -> Spec:
+    lists: dict[str, Any] = {name: _union(getattr(running, name), getattr(template, name)) for name in _LISTS}
+    old, new = running.node_affinity, template.node_affinity
+    kept = [requirement for requirement in old.selector.requirements if not new.selector.names(requirement.key)]
+    return running._replace(
+        requests=running.requests.at_least(template.requests),
+        claims_devices=running.claims_devices or template.claims_devices,
+        node_affinity=NodeAffinity(
+            Selector.of([*kept, *new.selector.requirements]), _union(old.required, new.required)
+        ),
+        **lists,
+    )
+
+
+def _union(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    return first + tuple(item for item in second if item not in first)

@@ -1,0 +1,1 @@
+"""Objects that somebody saved with kubectl, read from files."""

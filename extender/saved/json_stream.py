@@ -1,0 +1,95 @@
+"""Reads JSON documents, and the `items` of a list one at a time."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from extender.saved.text import MAX_OBJECT, Text, Unreadable
+
+_SPACE = re.compile(r"\s*")
+_DECODER = json.JSONDecoder()  # Unlike orjson, it can say where a value ends.
+
+
+class JsonStream:
+    def __init__(self, text: Text) -> None:
+        self._text = text
+        self._buffer, self._at, self._lines_before = "", 0, 0
+
+    def pieces(self) -> Iterator[tuple[Any, Any]]:
+        """`(item, the list's fields so far)` for each item, and `(None, its fields)` at the end of each document."""
+        while start := self._peek():
+            fields: dict[str, Any] = {}
+            if start == "[":
+                yield from self._items(fields)
+            else:
+                for _ in self._members("{", "}"):
+                    if self._peek() != '"':
+                        raise self._error("expected a name in double quotes")
+                    key = self._value()
+                    self._expect(":")
+                    if key == "items" and self._peek() == "[":
+                        yield from self._items(fields)
+                    else:
+                        fields[key] = self._value()
+                    if len(fields) > 1000:
+                        raise Unreadable("holds something that is not a Kubernetes object")
+            yield None, fields
+
+    def _items(self, fields: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
+        fields["items"] = []
+        for _ in self._members("[", "]"):
+            item = self._value()
+            yield [] if item is None else item, fields
+
+    def _members(self, opening: str, closing: str) -> Iterator[None]:
+        self._expect(opening)
+        if self._peek() != closing:
+            yield
+            while self._peek() == ",":
+                self._at += 1
+                yield
+        self._expect(closing)
+
+    def _value(self) -> Any:
+        self._peek()
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._buffer, self._at)
+                # A number that ends with the buffer may go on in the next piece.
+                if end < len(self._buffer) - 2 or not self._fill():
+                    self._at = end
+                    return value
+            except json.JSONDecodeError as error:
+                unfinished = error.pos > len(self._buffer) - 16 or error.msg.startswith("Unterminated")
+                if not (unfinished and self._fill()):
+                    self._at = error.pos
+                    raise self._error("it ends too early" if unfinished else error.msg.lower()) from None
+            except RecursionError:
+                raise Unreadable("is nested too deeply") from None
+            except ValueError:
+                raise self._error("a number is too long") from None
+
+    def _peek(self) -> str:
+        while True:
+            space = _SPACE.match(self._buffer, self._at)
+            self._at = space.end() if space else self._at
+            if self._at < len(self._buffer) or not self._fill():
+                return self._buffer[self._at : self._at + 1]
+
+    def _expect(self, token: str) -> None:
+        if (found := self._peek()) != token:
+            raise self._error(f"expected {token!r}" if found else "it ends too early")
+        self._at += 1
+
+    def _fill(self) -> bool:
+        if len(self._buffer) - self._at > MAX_OBJECT:
+            raise Unreadable(f"holds an object larger than {MAX_OBJECT >> 20} MiB")
+        if piece := self._text.read():
+            self._lines_before += self._buffer.count("\n", 0, self._at)
+            self._buffer, self._at = self._buffer[self._at :] + piece, 0
+        return bool(piece)
+
+    def _error(self, problem: str) -> Unreadable:
+        line = self._lines_before + self._buffer.count("\n", 0, self._at) + 1
+        return Unreadable(f"is not valid JSON: {problem} (line {line})")

@@ -1,0 +1,68 @@
+"""The Kubernetes objects in a file: single ones, Lists, typed lists whose items have no kind, and several of each."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from extender.model.fields import Json
+from extender.saved.json_stream import JsonStream
+from extender.saved.text import Text, Unreadable
+from extender.saved.yaml_stream import YamlStream
+
+_JSON_START = re.compile(r'\s*(\{\s*("|\}|\Z)|\[\s*(\{\s*"|[\[\]]|\Z))')
+_WAITING_AT_MOST = 500_000
+
+
+def read_objects(stream: IO[bytes], progress: Callable[[int], None]) -> Iterator[tuple[str, Json | None]]:
+    """Each object with its kind, and `(kind, None)` for a typed list, which may be empty. Raises `Unreadable`."""
+    text = Text(stream, progress)
+    # JSON documents with `---` between them are YAML.
+    is_json = _JSON_START.match(text.head) and not re.search(r"^---", text.head, re.MULTILINE)
+    waiting: list[Json] = []  # With its keys sorted, a typed list names its kind after its items.
+    empty = True
+    for item, fields in (JsonStream if is_json else YamlStream)(text).pieces():
+        empty = False
+        listed = _item_kind(fields)
+        if item is None:
+            if waiting and not listed:
+                raise Unreadable("holds objects that have no `kind`, in a list that does not say what they are")
+            yield from ((listed, raw) for raw in waiting)
+            waiting.clear()
+            if listed:
+                yield listed, None
+            elif "items" not in fields:
+                yield from _unpack(fields, "")
+            elif fields["items"]:
+                raise Unreadable("holds a list whose `items` is not a list")
+            if isinstance(fields.get("metadata"), dict) and fields["metadata"].get("continue"):
+                raise Unreadable("holds only one page of a list; save all of it")
+        elif isinstance(item, dict) and "metadata" in item and not item.get("kind") and "kind" not in fields:
+            waiting.append(item)
+            if len(waiting) > _WAITING_AT_MOST:
+                raise Unreadable(f"holds more than {_WAITING_AT_MOST:,} objects that have no `kind`")
+        else:
+            yield from _unpack(item, listed)
+    if empty:
+        raise Unreadable("is empty")
+
+
+def _item_kind(fields: Json) -> str:
+    kind = fields.get("kind")
+    return kind.removesuffix("List") if isinstance(kind, str) and kind.endswith("List") and "items" in fields else ""
+
+
+def _unpack(raw: Any, listed: str) -> Iterator[tuple[str, Json | None]]:
+    kind = raw.get("kind") or listed if isinstance(raw, dict) else None
+    if not kind or not isinstance(kind, str):
+        raise Unreadable("holds something that is not a Kubernetes object: it has no `kind`")
+    if kind == "Status":
+        raise Unreadable(f"holds an error from the API server, not objects: {str(raw.get('message'))[:200]}")
+    if kind == "Table":
+        raise Unreadable("holds a table, not objects; save it with `kubectl get -o json` or `-o yaml`")
+    if not kind.endswith("List") or not isinstance(raw.get("items"), list):
+        yield kind, raw
+        return
+    for item in raw["items"]:  # Lists joined by `jq -s`, or by hand.
+        if isinstance(item, dict) and "items" in item and str(item.get("kind")).endswith("List"):
+            raise Unreadable("holds lists nested in lists in lists")
+        yield from _unpack(item, _item_kind(raw))
