@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 
 from extender import __version__
-from extender.cli.output import printable
 from extender.errors import ApiError, UserError
+from extender.text import printable
 
 __all__ = ["main"]
 

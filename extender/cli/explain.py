@@ -5,7 +5,7 @@ import difflib
 from typing import Any
 
 from extender.cli import snapshot
-from extender.cli.output import print_json, printable, say, table
+from extender.cli.output import print_json, say, table
 from extender.cli.plan import print_basis
 from extender.cli.snapshot import Snapshot
 from extender.errors import UserError
@@ -13,6 +13,7 @@ from extender.model.pods import Pod
 from extender.policy.ranking import Terms
 from extender.rebalance.explanation import Explanation, explain
 from extender.state.nodes import Host
+from extender.text import printable
 
 _BEST_SHOWN = 10
 _NAMES_SHOWN = 5

@@ -3,10 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 
-
-def printable(text: str) -> str:
-    """Control characters are spelt out, so that a name can neither start a line nor drive the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+from extender.text import printable
 
 
 def say(line: str = "") -> None:

@@ -21,6 +21,7 @@ from extender.server.diagnosis import Diagnosis
 from extender.server.listener import listening
 from extender.server.placer import Placer
 from extender.server.probes import Probes
+from extender.server.status import StatusPage
 from extender.server.tls import MutualTls
 from extender.server.verbs import Verbs
 from extender.settings import Settings
@@ -65,7 +66,16 @@ async def serve(chosen: Settings) -> None:
         feeds = [Feed(client, store, kind, pacer, chosen.watch_timeout) for kind in watched]
         freshness, diagnosis = Freshness(feeds), Diagnosis(store, chosen)
         probes, status = Probes(store, freshness, diagnosis), Status()
-        routes = Verbs(Placer(store, chosen), freshness, diagnosis, pacer).routes() + probes.routes()
+        page = StatusPage(
+            store,
+            chosen,
+            freshness=freshness,
+            diagnosis=diagnosis,
+            status=status,
+            pacer=pacer,
+            dead_tasks=probes.dead_tasks,
+        )
+        routes = Verbs(Placer(store, chosen), freshness, diagnosis, pacer).routes() + probes.routes() + page.routes()
 
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -11,7 +11,6 @@ from time import monotonic, time
 from typing import IO
 
 from extender import settings
-from extender.cli.output import printable
 from extender.errors import ApiError, UserError
 from extender.model import kinds
 from extender.model.fields import EMPTY, BadObject, Json
@@ -24,6 +23,7 @@ from extender.saved.objects import read_objects
 from extender.saved.text import MAX_BYTES, TOO_LARGE, Unreadable
 from extender.state.cluster import Cluster
 from extender.state.store import Store
+from extender.text import printable
 
 _KINDS = {kind.name: kind for kind in kinds.FOR_MOVING}
 _NOTES_SHOWN = 20

@@ -6,7 +6,7 @@ import os
 import sys
 
 from extender import settings
-from extender.cli.output import printable, say
+from extender.cli.output import say
 from extender.errors import ApiError, UserError
 from extender.kube.actions import Actions
 from extender.kube.client import Client, connect
@@ -16,6 +16,7 @@ from extender.model import kinds
 from extender.model.annotations import COST_MARK, SURGE
 from extender.model.fields import EMPTY, BadObject
 from extender.rebalance.undo import close_surge, drop_cost, edit_pod
+from extender.text import printable
 
 _SUSPENSION = 120.0
 

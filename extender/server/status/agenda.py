@@ -1,0 +1,76 @@
+"""The first lines of what the rebalancer is doing, means to do and will not do."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from extender.model.pods import Pod
+from extender.rebalance.ledger import Flight
+from extender.rebalance.report import Happening, Status
+from extender.rebalance.verdicts import Block, Move, Stay
+from extender.settings import Settings
+from extender.state.cluster import Cluster
+
+LINES = 25
+
+
+@dataclass
+class Staying:
+    """The pods of one controller that stay for the same kind of reason."""
+
+    first: Stay
+    pods: int = 0
+
+
+class Agenda:
+    def __init__(self, status: Status, cluster: Cluster, needle: str) -> None:
+        self.flights: list[Flight] = []
+        self.released: list[Pod] = []  # By a surge move that this replica does not follow.
+        self.moves: list[Move] = []
+        self.move_count = 0
+        self.recent: list[Happening] = []
+        self.stays: list[Staying] = []
+        self.blocks: Counter[Block] = Counter()
+        self._status, self._cluster, self._needle = status, cluster, needle
+
+    def steps(self) -> Iterator[None]:
+        status, plan = self._status, self._status.plan  # A plan is replaced, never changed.
+        self.flights = [f for f in status.flights if self._keeps(f"{f.namespace}/{f.pod}", f.source, f.target)][:LINES]
+        self.recent = [h for h in reversed(status.recent) if self._keeps(h.pod, h.source, h.target)][:LINES]
+        flying = {flight.pod_uid for flight in status.flights}
+        released = [pod for uid, pod in self._cluster.released.items() if uid not in flying and not pod.terminating]
+        self.released = [pod for pod in released if self._keeps(pod.key, pod.node)][:LINES]
+        for move in plan.moves:
+            if move.pod.uid not in flying and self._keeps(move.pod.key, move.pod.node, move.target):
+                self.move_count += 1
+                if len(self.moves) < LINES:
+                    self.moves.append(move)
+            yield
+        by_block: dict[Block, dict[object, Staying]] = {}
+        for stay in plan.stays:
+            if self._keeps(stay.pod.key, stay.pod.node, stay.block):
+                self.blocks[stay.block] += 1
+                alike, key = by_block.setdefault(stay.block, {}), stay.pod.shape.owner or stay.pod.uid
+                if key in alike or len(alike) < LINES:
+                    alike.setdefault(key, Staying(stay)).pods += 1
+            yield
+        # The reasons take turns, so that a common one cannot crowd a rare one off the page.
+        turns = [(turn, block, s) for block, alike in by_block.items() for turn, s in enumerate(alike.values())]
+        shown = sorted(turns, key=lambda entry: entry[:2])[:LINES]
+        self.stays = sorted((staying for *_, staying in shown), key=lambda s: (s.first.block, s.first.pod.key))
+
+    def _keeps(self, *names: str) -> bool:
+        return not self._needle or self._needle in " ".join(names).lower()
+
+
+def why_no_plan(status: Status, settings: Settings) -> str:
+    """Empty if there is one."""
+    if settings.rebalance == "off":
+        return (
+            "EVENKEEL_REBALANCE is off, so nothing is planned or moved. "
+            "Set it to dry-run, or run `evenkeel plan`, to see what would move."
+        )
+    if not status.leading:
+        whose = f"{status.holder} holds the Lease" if status.holder else "no replica holds the Lease yet"
+        return f"Only the leader plans, and {whose}. Open the leader's page, or run `evenkeel plan`."
+    return "" if status.planned_at else "This replica leads, and has not made its first plan yet."
