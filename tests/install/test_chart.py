@@ -83,7 +83,7 @@ def test_env_values_arrive_as_evenkeel_reads_them(tools):
 
 def test_every_setting_is_reachable_through_env_or_a_value_of_its_own(tools):
     values = {"install": "extender-service", "cheapPools": ["B"]}
-    from_values = tools.render(values).env.keys() - {"EVENKEEL_SCHEDULER_LEASE"}
+    from_values = tools.render(values).env.keys()
     others = dict.fromkeys(settings.VARIABLES.keys() - from_values, "a/b")
 
     env = tools.render({**values, "env": others}).env

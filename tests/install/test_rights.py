@@ -39,17 +39,18 @@ def test_a_right_to_write_exists_only_with_its_feature(tools, mode, surge, costs
 
     assert {grant for grant in grants(rendered) if grant[0] not in ("get", "list", "watch")} == writes
     bindings = rendered.of("ClusterRoleBinding") + rendered.of("RoleBinding")
-    assert {binding["roleRef"]["name"] for binding in bindings} == {"evenkeel", "evenkeel-scheduler-lease"}
+    assert {binding["roleRef"]["name"] for binding in bindings} == {"evenkeel"}
     assert len(rendered.of("Job")) == (PATCH in writes)
 
 
 def test_placing_alone_reads_little(tools):
-    rendered = tools.render({"install": "extender-loopback"})
+    rendered = tools.render({"install": "extender-loopback", "env": {"EVENKEEL_SCHEDULER_LEASE": "a/theirs"}})
 
     assert {resource for _, resource in grants(rendered)} == {
         *("pods", "nodes", "namespaces"),
-        *("configmaps", "configmaps evenkeel-state", "leases kube-scheduler"),
+        *("configmaps", "configmaps evenkeel-state", "leases theirs"),
     }
+    assert ("update", "leases theirs") not in grants(rendered)
 
 
 async def test_the_schedulers_own_roles_add_no_right_to_evict_or_patch_pods(cluster, release):

@@ -77,9 +77,11 @@ class Certificates:
 
 
 async def start_over_mutual_tls(cluster, release, certificates, values):
-    await release.install({"install": "extender-service", "env": QUICK, **values})
+    env = {**QUICK, "EVENKEEL_SCHEDULER_LEASE": "kube-system/kube-scheduler"}
+    await release.install({"install": "extender-service", "env": env, **values})
     evenkeel = await release.start_evenkeel(certificates.volume)
-    await cluster.replace_scheduler(scheduler_config(evenkeel.url, tls_dir=str(certificates.scheduler)))
+    config = scheduler_config(evenkeel.url, tls_dir=str(certificates.scheduler))
+    await cluster.replace_scheduler(config, leader_elect=None)
     return evenkeel
 
 

@@ -31,7 +31,6 @@
   "EVENKEEL_NAMESPACE" .Release.Namespace
   "EVENKEEL_PROBE_LISTEN" (printf ":%d" (int .Values.ports.metrics))
   "EVENKEEL_REBALANCE" (include "evenkeel.text" .Values.rebalance.mode)
-  "EVENKEEL_SCHEDULER_LEASE" "kube-system/kube-scheduler"
   "EVENKEEL_SHORTLIST" (include "evenkeel.text" .Values.shortlist)
   "EVENKEEL_SURGE" (include "evenkeel.text" .Values.rebalance.surge) }}
 {{- with .Values.cheapPools }}
@@ -58,8 +57,8 @@
     {{- $_ := set $env $name (include "evenkeel.text" $value) }}
   {{- end }}
 {{- end }}
-{{- if not (regexMatch "^([^/]+/[^/]+)?$" $env.EVENKEEL_SCHEDULER_LEASE) }}
-  {{- fail "env.EVENKEEL_SCHEDULER_LEASE: write it as namespace/name, or leave it empty" }}
+{{- if not (regexMatch "^([^/]+/[^/]+)?$" (get $env "EVENKEEL_SCHEDULER_LEASE")) }}
+  {{- fail "env.EVENKEEL_SCHEDULER_LEASE: write it as namespace/name" }}
 {{- end }}
 {{- toYaml $env }}
 {{- end }}
