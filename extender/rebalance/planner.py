@@ -117,8 +117,10 @@ class Planner:
         return sorted(sets.values(), key=lambda pods: _seniority(pods[0]))
 
     def _settle(self, owners: list[str], tier: int) -> Steps:
+        # Within one workload the worst pod spreads first, whatever its pool, or it would only take another's place.
+        last = _URGENT if tier == _URGENT else _SPREAD_ON_DEMAND
         for uid in sorted(owners, key=self._name):
-            while (yield from self._move_worst(uid, lambda move: self._tier(move) <= tier)):
+            while (yield from self._move_worst(uid, lambda move: self._tier(move) <= last)):
                 pass
 
     def _move_worst(self, uid: str, accept: Callable[[Move], bool]) -> Generator[None, None, bool]:

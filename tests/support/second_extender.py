@@ -12,6 +12,7 @@ class SecondExtender(LoopbackServer):
         super().__init__()
         self.refuses = set()
         self.offers = []
+        self.offered = {}  # The latest, by the pod's name.
 
     def added_to(self, config):
         # The scheduler calls ignorable extenders last, so only another ignorable one can come after Evenkeel.
@@ -19,7 +20,8 @@ class SecondExtender(LoopbackServer):
         return {**config, "extenders": [*config["extenders"], entry]}
 
     async def handle(self, request):
-        names = (await request.json())["NodeNames"]
+        asked = await request.json()
+        names = self.offered[asked["Pod"]["metadata"]["name"]] = asked["NodeNames"]
         self.offers.append(names)
         return web.json_response(
             {

@@ -1,0 +1,230 @@
+"""The planner's rules, case by case. The end-to-end tests show the main ones on a real control plane."""
+
+import dataclasses
+
+import pytest
+
+from extender.rebalance.ledger import Ledger
+from extender.rebalance.planner import make_plan
+from extender.rebalance.workload import Workload
+from extender.sandbox import objects
+from extender.sandbox.objects import ZONE
+from tests.unit.worlds import NOW, blocks, nodes, plan, replica, replicas, routes, situation
+
+ON_DEMAND = {"d1": 1, "d2": 1}
+CLUSTER = nodes("s1", "s2", "d1", "d2")
+SURGE = {"annotations": {"evenkeel/rebalance": "surge"}, "labels": {"pod-template-hash": "abc"}}
+
+
+def controlled(builder, count=2, **options):
+    raw = builder("web", count, **options)
+    raw["metadata"]["uid"] = "uid-web"
+    return raw
+
+
+def volume_and_claim(name, *, zone=None, mode="ReadWriteOnce"):
+    affinity = {"nodeAffinity": {"required": {"nodeSelectorTerms": [objects.node_term(ZONE, zone)]}}} if zone else {}
+    return [
+        objects.resource("v1", "PersistentVolume", name, spec={"csi": {"driver": "disk"}, **affinity}),
+        objects.resource("v1", "PersistentVolumeClaim", name, spec={"volumeName": name, "accessModes": [mode]}),
+    ]
+
+
+def mounting(claim):
+    return {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}
+
+
+SCRATCH = [{"name": "tmp", "emptyDir": {}}]
+STAYS = {
+    "a Job": ({"kind": "Job"}, {}, "not-recreated"),
+    "a custom controller": ({"kind": "PostgresCluster"}, {}, "not-recreated"),
+    "a StatefulSet": ({"kind": "StatefulSet"}, {}, "opt-in"),
+    "an emptyDir": ({"volumes": SCRATCH}, {}, "opt-in"),
+    "a hostPath": ({"volumes": [{"name": "h", "hostPath": {"path": "/x"}}]}, {"move_empty_dir": "on"}, "opt-in"),
+    "rebalance off": ({"annotations": {"evenkeel/rebalance": "off"}}, {}, "protected"),
+    "placement off": ({"annotations": {"evenkeel/placement": "off"}}, {}, "not-ours"),
+    "a timed pin": ({"annotations": {"karpenter.sh/do-not-disrupt": "2000000h"}}, {}, "protected"),
+    "no eviction": ({"annotations": {"descheduler.alpha.kubernetes.io/prefer-no-eviction": ""}}, {}, "protected"),
+    "another scheduler": ({"schedulerName": "other"}, {}, "not-ours"),
+    "an excluded namespace": ({"namespace": "kube-system"}, {}, "not-ours"),
+    "an unchosen namespace": ({}, {"rebalance_namespaces": "shop"}, "not-ours"),
+    "a device claim": ({"resourceClaims": [{"name": "gpu"}]}, {}, "fit-unknown"),
+    "an ephemeral volume": ({"volumes": [{"name": "e", "ephemeral": {}}]}, {}, "fit-unknown"),
+    "a claim that we cannot see": (mounting("data"), {}, "fit-unknown"),
+    "an unready replica": ({"ready": False}, {}, "not-ready"),
+}
+MOVES = {
+    "a StatefulSet that opts in": ({"kind": "StatefulSet", "annotations": {"evenkeel/rebalance": "on"}}, {}),
+    "a ReplicationController": ({"kind": "ReplicationController"}, {}),
+    "an emptyDir in memory": ({"volumes": [{"name": "tmp", "emptyDir": {"medium": "Memory"}}]}, {}),
+    "an emptyDir, by setting": ({"volumes": SCRATCH}, {"move_empty_dir": "on"}),
+    "safe to evict": (
+        {"volumes": SCRATCH, "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}},
+        {},
+    ),
+    "a safe volume": (
+        {"volumes": SCRATCH, "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "x, tmp"}},
+        {},
+    ),
+    "a bad annotation": ({"annotations": {"evenkeel/min-on-demand": "lots"}}, {}),
+}
+
+
+@pytest.mark.parametrize(("options", "variables", "block"), STAYS.values(), ids=STAYS)
+def test_who_stays(options, variables, block):
+    made = plan(CLUSTER, replicas("web", ON_DEMAND, **options), **variables)
+    assert (made.moves, blocks(made), len(made.stays)) == ([], {block}, 2)
+
+
+@pytest.mark.parametrize(("options", "variables"), MOVES.values(), ids=MOVES)
+def test_who_moves(options, variables):
+    assert routes(plan(CLUSTER, replicas("web", ON_DEMAND, **options), **variables)) == [("d1", "s1"), ("d2", "s2")]
+
+
+@pytest.mark.parametrize(
+    ("template", "block"),
+    [
+        ({"nodeName": "d1"}, "fit-unknown"),
+        ({"schedulingGates": [{"name": "wait"}]}, "fit-unknown"),
+        ({"schedulerName": "other"}, "fit-unknown"),
+        ({"cpu": 5}, "no-fit"),
+        ({"nodeSelector": {"disk": "ssd"}}, "no-fit"),
+    ],
+)
+def test_what_has_changed_in_the_template_counts(template, block):
+    made = plan(CLUSTER, replicas("web", ON_DEMAND), [controlled(objects.replica_set, **template)])
+    assert (made.moves, blocks(made)) == ([], {block})
+
+
+def test_a_toleration_that_admission_added_counts():
+    tainted = nodes("s1", "s2", taints=[objects.taint("spot")])
+    pods = replicas("web", ON_DEMAND, tolerations=[{"key": "spot", "operator": "Exists"}])
+    assert len(plan(tainted, nodes("d1", "d2"), pods, [controlled(objects.replica_set)]).moves) == 2
+
+
+def test_a_controller_that_is_gone_will_recreate_nothing():
+    unrelated = objects.replica_set("other", 0)
+    assert blocks(plan(CLUSTER, replicas("web", ON_DEMAND), [unrelated])) == {"not-recreated"}
+
+
+def test_two_revisions_that_want_pods_are_a_rollout_under_any_controller():
+    revisions = [controlled(objects.replica_set), objects.replica_set("canary", 1)]
+    for revision in revisions:
+        revision["metadata"]["ownerReferences"] = [{"kind": "Rollout", "name": "r", "uid": "r", "controller": True}]
+    assert blocks(plan(CLUSTER, replicas("web", ON_DEMAND), revisions)) == {"rollout"}
+
+
+def test_a_plan_finds_the_move_that_another_makes_possible():
+    floored = replicas("a", {"s1": 1, "s2": 1}, annotations={"evenkeel/min-on-demand": "1"})
+    made = plan(nodes("s1", "s2", cpu=1), nodes("d1", "d2"), floored, replicas("b", ON_DEMAND))
+    assert [(move.pod.name, move.motive) for move in made.moves] == [("a-0", "floor"), ("b-1", "pool")]
+
+
+def test_the_emptiest_node_is_emptied_first_and_spread_does_not_refill_it():
+    made = plan(nodes("s1", cpu=2), nodes("d1", "d2"), replicas("web", {"d1": 4, "d2": 2}))
+    assert (routes(made), blocks(made)) == ([("d2", "s1")] * 2, {"emptying"})
+
+
+def test_a_move_waits_for_a_terminating_pod_rather_than_take_second_best():
+    leaving = replica("old", "old", "s1", cpu=4, terminating=True)
+    made = plan(nodes("s1", "d1", "d2"), [leaving], replicas("web", {"d1": 2}))
+    assert (made.moves, blocks(made)) == ([], {"terminating"})
+
+
+@pytest.mark.parametrize(("cpu", "moves"), [(3, 1), (4, 0), (100, 1)])
+def test_room_is_left_for_a_pending_pod_that_could_use_it(cpu, moves):
+    made = plan(nodes("s1", "d1", "d2"), [replica("big", "big", cpu=cpu)], replicas("web", ON_DEMAND))
+    assert len(made.moves) == moves
+
+
+@pytest.mark.parametrize("taint", ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"])
+def test_a_node_that_is_being_removed_is_no_target_even_for_a_pod_that_tolerates_everything(taint):
+    pods = replicas("web", ON_DEMAND, tolerations=[{"operator": "Exists"}])
+    assert routes(plan(nodes("s1", taints=[objects.taint(taint)]), nodes("s2", "d1", "d2"), pods))[0] == ("d1", "s2")
+
+
+@pytest.mark.parametrize("effect", ["NoSchedule", "PreferNoSchedule"])
+def test_a_taint_alone_moves_nothing(effect):
+    tainted = nodes("d1", taints=[objects.taint("drain", effect)])
+    assert plan(tainted, nodes("d2", "d3"), replicas("web", ON_DEMAND)).moves == []
+
+
+def test_a_wish_about_other_pods_is_no_reason_to_move_and_is_never_worsened():
+    cache = [replica("cache", "cache", "d3", kind=None)]
+    apart = replicas("web", ON_DEMAND, affinity=objects.beside("cache"))
+    assert plan(nodes("d1", "d2", "d3"), cache, apart).moves == []
+    beside = replicas("web", {"d3": 2}, affinity=objects.beside("cache"))
+    made = plan(nodes("s1", "d3"), cache, beside)
+    assert (made.moves, blocks(made)) == ([], {"no-gain", "not-recreated"})
+
+
+def test_a_pod_over_its_cap_moves_even_to_a_dearer_node():
+    made = plan(nodes("s1", "d1"), replicas("web", {"s1": 2}, annotations={"evenkeel/max-per-node": "1"}))
+    assert [(move.target, move.motive) for move in made.moves] == [("d1", "constraint")]
+
+
+def test_another_pods_anti_affinity_rules_a_node_out():
+    loner = replica("db", "db", "s1", affinity=objects.away_from("web", required=True))
+    assert plan(nodes("s1", "d1", "d2"), [loner], replicas("web", ON_DEMAND)).moves == []
+
+
+def test_a_pod_that_another_requires_beside_it_stays():
+    clinger = replica("agent", "agent", "d1", kind=None, affinity=objects.beside("web", required=True))
+    assert routes(plan(CLUSTER, [clinger], replicas("web", ON_DEMAND))) == [("d2", "s1")]
+
+
+def test_the_old_pods_own_anti_affinity_would_send_its_replacement_astray():
+    zones = [*nodes("s1", "d1", zone="a"), *nodes("d2", zone="b")]
+    pods = replicas("web", ON_DEMAND, affinity=objects.away_from("web", required=True, topology=ZONE))
+    assert routes(plan(zones, pods)) == [("d1", "s1")]
+    assert plan(zones, nodes("d3", zone="c"), pods).moves == []
+
+
+def test_a_single_writer_volume_that_replicas_share_keeps_them_together():
+    made = plan(CLUSTER, volume_and_claim("data"), replicas("web", {"d1": 2}, **mounting("data")))
+    assert (made.moves, blocks(made)) == ([], {"fit-unknown"})
+
+
+@pytest.mark.parametrize(("limit", "moves"), [(1, 0), (2, 1)])
+def test_attach_limits_count(limit, moves):
+    drivers = {"drivers": [{"name": "disk", "allocatable": {"count": limit}}]}
+    storage = [*volume_and_claim("mine", mode="ReadWriteMany"), *volume_and_claim("theirs")]
+    storage.append(objects.resource("storage.k8s.io/v1", "CSINode", "s1", spec=drivers))
+    pods = [replica("db", "db", "s1", **mounting("theirs")), *replicas("web", ON_DEMAND, **mounting("mine"))]
+    assert len(plan(nodes("s1", "d1", "d2"), storage, pods).moves) == moves
+
+
+def test_a_single_replica_moves_only_when_it_says_how():
+    def moves(**options):
+        return [move.surge for move in plan(CLUSTER, replicas("web", {"d1": 1}, **options)).moves]
+
+    assert moves() == []
+    assert moves(annotations={"evenkeel/rebalance": "downtime"}) == [False]
+    assert moves(**SURGE) == [True]
+
+
+def test_surge_by_default_falls_back_to_eviction_where_that_is_no_outage():
+    made = plan(CLUSTER, replicas("web", ON_DEMAND, kind="ReplicationController"), surge="on")
+    assert [move.surge for move in made.moves] == [False, False]
+
+
+def test_a_workload_gets_twice_its_replicas_in_moves_an_hour():
+    base = situation([*CLUSTER, *replicas("web", ON_DEMAND)])
+    made = make_plan(dataclasses.replace(base, ledger=Ledger(moves={"uid-web": [NOW - 3601] * 9 + [NOW - 60] * 3})))
+    assert (len(made.moves), blocks(made)) == (1, {"move-limit"})
+
+
+def test_each_miss_backs_off_for_longer_and_three_stop_until_target_or_template_changes():
+    now = situation([*CLUSTER, *replicas("web", ON_DEMAND), controlled(objects.replica_set)])
+    workload = Workload.of(now.cluster.pods["uid-web-0"].shape.owner, now.cluster, now.catalog)
+    ledger, target = Ledger(), now.cluster.hosts["s1"].node
+    for wait in (10, 20):
+        ledger.note_miss(workload, target, 10, NOW)
+        assert ledger.backed_off(workload, target, NOW + wait - 1)
+        assert not ledger.backed_off(workload, target, NOW + wait)
+    ledger.note_miss(workload, target, 10, NOW)
+    later = NOW + 10**7
+    assert ledger.backed_off(workload, target, later)
+    assert not ledger.backed_off(workload, target._replace(labels={"new": "label"}), later)
+    edited = workload.controller._replace(template=workload.template._replace(digest="other"))
+    assert not ledger.backed_off(workload._replace(controller=edited), target, later)
