@@ -203,7 +203,7 @@ async def _read_cluster(store: Store, notes: list[str], namespace: str) -> tuple
                 ):
                     for raw in page:
                         _apply(store, kind, raw, notes, "the cluster")
-                    count += len(page)
+                        count += 1
                     progress(f"Reading {kind.plural}: {count:,}")
                 store.catalog.known.add(kind)
             except ApiError as error:

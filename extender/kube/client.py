@@ -2,8 +2,8 @@
 
 import json
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import aiohttp
@@ -14,10 +14,11 @@ from kubernetes_asyncio.client.rest import RESTClientObject
 from extender import __version__
 from extender.errors import ApiError, UserError
 from extender.kube.credentials import Credentials
+from extender.model import pages
 from extender.model.fields import EMPTY, Json
 from extender.model.kinds import Kind
 
-PAGE = 200  # Decoding a page cannot be sliced, and 200 pods take a few milliseconds.
+PAGE = 200  # About 2 MB of pods.
 _MAX_LINE = 16 * 2**20  # etcd stores objects of 1.5 MiB at most.
 Query = Mapping[str, str | int]
 
@@ -31,6 +32,32 @@ def decode(data: bytes) -> Any:
             return json.loads(data.decode(errors="replace"))
         except RecursionError:
             raise ValueError("nested too deeply") from None
+
+
+def split_page(data: bytes, complaint: str) -> tuple[Json, Iterator[Any]]:
+    """A list's metadata, and its items. They are decoded as they are asked for, so either step may raise `ApiError`."""
+
+    def whole() -> tuple[Json, list[Any]]:
+        with suppress(ValueError, AttributeError):
+            page = decode(data)
+            meta, items = page.get("metadata"), page.get("items") or []
+            if isinstance(meta, dict) and isinstance(items, list):
+                return meta, items
+        raise ApiError(0, complaint)
+
+    def singly() -> Iterator[Any]:
+        count = 0
+        try:
+            for item in pages.items(data):
+                yield item
+                count += 1
+        except ValueError:
+            yield from whole()[1][count:]
+
+    if (head := pages.envelope(data)) and isinstance(head["metadata"], dict):
+        return head["metadata"], singly()
+    meta, items = whole()
+    return meta, iter(items)
 
 
 class Client:
@@ -66,14 +93,15 @@ class Client:
 
     async def pages(
         self, kind: Kind, namespace: str = "", *, query: Query = EMPTY
-    ) -> AsyncIterator[tuple[list[Any], str]]:
+    ) -> AsyncIterator[tuple[Iterator[Any], str]]:
         """The items of one consistent list, a page at a time, with the list's version."""
         cursor: dict[str, str] = {}
         while True:
-            page = await self.call("GET", kind.path(namespace), query={**query, "limit": PAGE, **cursor}, timeout=60.0)
-            meta, items = page.get("metadata"), page.get("items") or []
-            if not isinstance(meta, dict) or not isinstance(items, list):
-                raise ApiError(0, f"{self.host} did not answer with a list of {kind.plural}")
+            path, limits = kind.path(namespace), aiohttp.ClientTimeout(total=60.0)
+            async with self._open("GET", path, None, {**query, "limit": PAGE, **cursor}, limits) as response:
+                data = await response.read()
+            complaint = f"{self.host} did not answer with a list of {kind.plural}; is it a Kubernetes API server?"
+            meta, items = split_page(data, complaint)
             yield items, str(meta.get("resourceVersion", ""))
             if not meta.get("continue"):
                 return

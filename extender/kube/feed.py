@@ -72,8 +72,7 @@ class Feed:
                 if unseen:
                     with suppress(BadObject):
                         unseen.discard(key_of(self.kind, raw))
-            count += len(items)
-            items.clear()
+                count += 1
             progress(count)
         async for key in self._pacer.paced(unseen):
             self._store.remove(self.kind, key)
