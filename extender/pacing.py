@@ -10,6 +10,7 @@ _T = TypeVar("_T")
 _IDLE_SLICE = 0.002
 _BUSY_SLICE = 0.0002
 _BUSY_FOR = 0.1  # After a call, the scheduler is taken to be working through a queue for this long.
+_TURNS_A_REQUEST = 5  # Of the event loop. Were we to yield only once, a request would wait for a slice at each.
 _SLOW_COLLECTION = 0.004
 
 
@@ -25,8 +26,8 @@ class Pacer:
             now = monotonic()
             busy = now - self.last_call < _BUSY_FOR
             if now - started > (_BUSY_SLICE if busy else _IDLE_SLICE):
-                # A request takes several turns of the loop. With `sleep(0)` it would wait for a slice at each one.
-                await asyncio.sleep(0.001 if busy else 0)
+                for _ in range(_TURNS_A_REQUEST):
+                    await asyncio.sleep(0)
                 started = monotonic()
 
     async def run(self, steps: Iterable[object]) -> None:
