@@ -5,12 +5,13 @@ import asyncio
 import sys
 from pathlib import Path
 
-from bench import cache, latency, quality, scheduler, soak
+from bench import cache, latency, planning, quality, scheduler, soak
 from bench.load import positive
 from bench.report import Report, progress, show_targets
 from extender.errors import UserError
 
-BENCHMARKS = {module.__name__.removeprefix("bench."): module for module in (latency, scheduler, quality, cache, soak)}
+_MODULES = (latency, scheduler, quality, cache, planning, soak)
+BENCHMARKS = {module.__name__.removeprefix("bench."): module for module in _MODULES}
 
 
 def main() -> int:

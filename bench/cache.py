@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from subprocess import PIPE
 from time import monotonic
@@ -36,7 +37,7 @@ SIZES = {
 
 async def measure(size: Size) -> Report:
     report = Report("cache", "The cache at scale")
-    ready: dict[str, dict[str, float]] = {"fetch and decode": {}, "Evenkeel": {}}
+    ready: dict[str, dict[str, float]] = defaultdict(dict)
     memory: dict[str, dict[str, float]] = {"when listed": {}, "peak": {}}
     for nodes, pods in size.clusters:
         judged = (nodes, pods) == size.clusters[-1]
@@ -44,13 +45,18 @@ async def measure(size: Size) -> Report:
             for rebalance, watched in (("off", kinds.FOR_PLACING), ("on", kinds.FOR_MOVING)):
                 progress(f"starting with the rebalancer {rebalance}")
                 case = {"pods": pods, "rebalancer": rebalance}
-                floor, fetched = await _fetch(rig, watched)
+                (whole, fetched), (singly, _) = (
+                    await _fetch(rig, watched, "whole"),
+                    await _fetch(rig, watched, "singly"),
+                )
+                floors = {"natural floor": whole, "one-by-one floor": singly}
                 began = monotonic()
                 evenkeel = await rig.serve(watched=True, rebalance=rebalance)
                 seconds, listed = monotonic() - began, memory_mb(evenkeel)
                 objects, json_bytes = map(sum, zip(*fetched.values(), strict=True))
                 report.check("the floor fetched every pod", fetched[kinds.POD.path()][0] >= pods)
-                start = {"objects": objects, "JSON MB": json_bytes / 1e6, "floor s": floor, "ready s": seconds}
+                start = {"objects": objects, "JSON MB": json_bytes / 1e6, "Evenkeel s": seconds}
+                start |= {f"{name} s": floor for name, floor in floors.items()}
                 report.add("Start-up", case | start)
 
                 trial = Trial(report, rig, evenkeel, case)
@@ -61,11 +67,13 @@ async def measure(size: Size) -> Report:
                 await evenkeel.stop()
 
                 group = f"{pods:,} pods\nrebalancer {rebalance}"
-                ready["fetch and decode"][group], ready["Evenkeel"][group] = floor, seconds
+                for name, taken in {**floors, "Evenkeel": seconds}.items():
+                    ready[name][group] = taken
                 memory["when listed"][group], memory["peak"][group] = listed, peak
                 if judged:
                     where = f"{pods:,} pods, rebalancer {rebalance}"
-                    report.target(f"ready against fetching and decoding, {where}", seconds / floor, 2)
+                    for name, floor in floors.items():
+                        report.target(f"ready against the {name}, {where}", seconds / floor, 2)
                     report.target(f"peak memory, {where}", peak, 300, "MB")
                     report.target(f"longest stall, {where}", trial.longest_stall, 50, "ms")
                     report.charts.append(Lines(f"Longest stall in each 100 ms, {where}", "s", "ms", trial.stalls))
@@ -73,9 +81,9 @@ async def measure(size: Size) -> Report:
     return report
 
 
-async def _fetch(rig: Rig, watched: Sequence[Kind]) -> tuple[float, dict[str, tuple[int, int]]]:
+async def _fetch(rig: Rig, watched: Sequence[Kind], way: str) -> tuple[float, dict[str, tuple[int, int]]]:
     began = monotonic()
-    arguments = ("-m", "bench.fetch_floor", rig.api.url, *(kind.path() for kind in watched))
+    arguments = ("-m", "bench.fetch_floor", way, rig.api.url, *(kind.path() for kind in watched))
     process = await asyncio.create_subprocess_exec(sys.executable, *arguments, stdout=PIPE, env=child_environment())
     output, _ = await process.communicate()
     if process.returncode:

@@ -1,6 +1,6 @@
 """Extenders with no policy, on Evenkeel's libraries: `python -m bench.floor PORT`.
 
-`/natural` replies as one would write it, with a dict for each node. `/bytes` rewrites the encoded list of names, as
+`/natural` replies as one would write it, with a dict for each node. `/joined` joins the names into one string, as
 Evenkeel does, so the gap between it and Evenkeel is the whole cost of the policy and of checking the request.
 """
 
@@ -18,9 +18,9 @@ async def natural(request: web.Request) -> web.Response:
     return _reply(orjson.dumps([{"Host": name, "Score": 0} for name in names]))
 
 
-async def rewritten(request: web.Request) -> web.Response:
-    names = orjson.dumps(orjson.loads(await request.read())["NodeNames"])
-    return _reply(b'[{"Host":%s,"Score":0}]' % names[1:-1].replace(b'","', b'","Score":0},{"Host":"'))
+async def joined(request: web.Request) -> web.Response:
+    hosts = '","Score":0},{"Host":"'.join(orjson.loads(await request.read())["NodeNames"])
+    return _reply(f'[{{"Host":"{hosts}","Score":0}}]'.encode())
 
 
 async def any_one(request: web.Request) -> web.Response:
@@ -39,7 +39,7 @@ def _reply(body: bytes) -> web.Response:
 def main(port: int) -> None:
     app = web.Application(client_max_size=2**24)
     app.router.add_post("/natural/prioritize", natural)
-    app.router.add_post("/bytes/prioritize", rewritten)
+    app.router.add_post("/joined/prioritize", joined)
     app.router.add_post("/filter", any_one)
     app.router.add_get("/healthz", health)
     gc.freeze()

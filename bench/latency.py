@@ -11,7 +11,7 @@ from bench.report import Bars, Lines, Report, progress
 from bench.rig import LONG, Rig, start_floor
 from extender.sandbox import until
 
-NATURAL, BYTES, EVENKEEL, SPARSE = "natural floor", "bytes floor", "Evenkeel", "Evenkeel, a tenth of the pods"
+NATURAL, JOINED, EVENKEEL, SPARSE = "natural floor", "joined floor", "Evenkeel", "Evenkeel, a tenth of the pods"
 POD_EVENTS = 500
 OPEN_RATE = 200
 _PODS_A_NODE = 30
@@ -44,7 +44,7 @@ async def measure(size: Size) -> Report:
             floor = await start_floor(rig.supervisor)
             floors = {
                 NATURAL: Subject(f"{floor.url}/natural", rig.requests(names)),
-                BYTES: Subject(f"{floor.url}/bytes", rig.requests(names)),
+                JOINED: Subject(f"{floor.url}/joined", rig.requests(names)),
             }
             for name, timings in (await _closed_loop(report, size, names, rig, sparse, floors)).items():
                 medians.setdefault(name, {})[f"{names:,} names"] = timings.ms(50)
@@ -124,7 +124,7 @@ async def _in_turns(subjects: Mapping[str, Subject], rounds: int, calls: int, ra
 
 def _check_replies(report: Report, found: Mapping[str, Timings]) -> None:
     for name, timings in found.items():
-        if name in (NATURAL, BYTES):
+        if name in (NATURAL, JOINED):
             report.check("the floors score every node and prefer none", timings.winners() == 0)
         else:
             report.check("Evenkeel scores every node and names one winner", timings.winners() == 1)

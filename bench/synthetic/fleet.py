@@ -51,7 +51,7 @@ class Machine:
     dedicated: bool
     cores: int
     cpu_used: int = 0
-    pod_count: int = 0
+    pods: dict[str, "Replica"] = field(default_factory=dict)  # By UID.
 
 
 @dataclass(eq=False)
@@ -202,14 +202,17 @@ class Fleet:
     def _count(pod: Replica, change: int) -> None:
         if pod.machine:
             pod.machine.cpu_used += change * pod.workload.total_cpu
-            pod.machine.pod_count += change
+            if change > 0:
+                pod.machine.pods[pod.uid] = pod
+            else:
+                del pod.machine.pods[pod.uid]
 
 
 def _fits(workload: Workload, machine: Machine) -> bool:
     return (
         machine.dedicated == (workload.style is Style.DEDICATED)
         and machine.cpu_used + workload.total_cpu <= 1000 * machine.cores
-        and machine.pod_count < MAX_PODS
+        and len(machine.pods) < MAX_PODS
         and (
             workload.style is not Style.ONE_A_NODE or all(pod.machine is not machine for pod in workload.pods.values())
         )

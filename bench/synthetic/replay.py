@@ -7,6 +7,7 @@ serves paged lists, watches and single objects, and takes the writes that the re
 import asyncio
 import gc
 import itertools
+import re
 import sys
 from collections import Counter
 from contextlib import suppress
@@ -51,6 +52,7 @@ class Replay:
             routes.append(web.get(one, self._read_written))
         return [
             *routes,
+            web.get(kinds.POD.path("{namespace}").replace("pods", "{plural:pods}"), self._read_all),
             web.post(kinds.EVENT.path("{namespace}"), self._take_event),
             web.post(kinds.POD.path("{namespace}", "{name}") + "/eviction", self._evict),
             web.route("*", "/{rest:.*}", self._refuse),
@@ -86,7 +88,7 @@ class Replay:
         token, _, offset = request.query.get("continue", "").partition(":")
         if not token:
             token = next(self._tokens)
-            self._snapshots[token] = self._history.version, list(log.items.values())
+            self._snapshots[token] = self._history.version, self._selected(request, log)
         version, items = self._snapshots[token]
         start = int(offset or 0)
         end = start + int(request.query.get("limit", len(items)))
@@ -95,6 +97,15 @@ class Replay:
         meta = {"resourceVersion": str(version), "continue": f"{token}:{end}" if end < len(items) else ""}
         page = b",".join([json_of(item, version) for item in items[start:end]])
         return _reply(b'{"kind":"List","apiVersion":"v1","metadata":%s,"items":[%s]}' % (orjson.dumps(meta), page))
+
+    def _selected(self, request: web.Request, log: Log) -> list[Item]:
+        """The rebalancer lists the pods of one node, or of one workload, before it evicts."""
+        fleet = self._history.fleet
+        if node := re.search(r"spec\.nodeName=([^,]+)", request.query.get("fieldSelector", "")):
+            return [pod for machine in fleet.machines if machine.name == node[1] for pod in machine.pods.values()]
+        if app := re.search(r"\bapp in \((.+?)\)", request.query.get("labelSelector", "")):
+            return [pod for workload in fleet.workloads if workload.name == app[1] for pod in workload.pods.values()]
+        return list(log.items.values())
 
     async def _watch(self, request: web.Request, log: Log) -> web.StreamResponse:
         version = int(request.query["resourceVersion"])

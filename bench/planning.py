@@ -1,0 +1,81 @@
+"""Planning a whole cluster from scratch, at two sizes.
+
+Its pods lie at random, so most have a better place. The plan is then carried out, and that cluster planned as well.
+"""
+
+import gc
+from time import perf_counter, time
+from typing import NamedTuple
+
+import orjson
+
+from bench.report import Lines, Report, progress
+from bench.synthetic.fleet import Fleet
+from bench.synthetic.objects import everything
+from bench.synthetic.pods import pod_json
+from extender import settings
+from extender.model import kinds
+from extender.rebalance.gates import Situation
+from extender.rebalance.planner import Plan, make_plan
+from extender.state.store import Store
+
+_PODS_A_NODE = 30
+_SCATTERED, _SETTLED = "at random", "after that plan"
+
+
+class Size(NamedTuple):
+    nodes: tuple[int, int]  # The second is ten times the first.
+
+
+SIZES = {"tiny": Size((6, 60)), "small": Size((100, 1000)), "full": Size((500, 5000))}
+
+
+async def measure(size: Size) -> Report:
+    report = Report("planning", "Planning")
+    seconds: dict[str, list[tuple[float, float]]] = {_SCATTERED: [], _SETTLED: []}
+    for nodes in size.nodes:
+        pods = _PODS_A_NODE * nodes
+        progress(f"inventing {nodes:,} nodes and {pods:,} pods")
+        situation = situation_of(Fleet(nodes, pods))
+        cluster = situation.cluster
+        for layout, points in seconds.items():
+            progress(f"planning with the pods {layout}")
+            before = dict(cluster.pods)
+            plan, took = _timed(situation)
+            points.append((pods, took))
+            row = {"nodes": nodes, "pods": pods, "layout": layout, "moves": len(plan.moves), "stays": len(plan.stays)}
+            report.add("From scratch", row | {"s": took})
+            report.check("planning leaves the cluster as it was", cluster.pods == before)
+            report.check("only the scattered cluster has moves to make", bool(plan.moves) == (layout == _SCATTERED))
+            situation.ledger.emptied = dict.fromkeys(plan.emptying, round(situation.now))
+            for move in plan.moves:
+                cluster.put_pod(move.replacement._replace(ready_since=move.pod.ready_since))
+                host = cluster.hosts[move.target]
+                fits = host.cpu <= host.node.allocatable.cpu and len(host.pods) <= host.node.max_pods
+                report.check("no move overfills its target", fits)
+    for layout, ((_, small), (most, large)) in seconds.items():
+        report.target(f"planning {most:,} pods, {layout}", large, 10, "s")
+        report.target(f"ten times the cluster, {layout}", large / small, 12)
+    report.charts.append(Lines("Time to plan", "pods", "s", seconds, log=True))
+    return report
+
+
+def situation_of(fleet: Fleet) -> Situation:
+    chosen = settings.load({})
+    store = Store(chosen.cheap_pools)
+    for stored in everything(fleet):
+        store.apply(stored.kind, orjson.loads(stored.json()))
+    for pod in fleet.pods():
+        store.apply(kinds.POD, orjson.loads(pod_json(pod)))
+    store.catalog.known.update(kinds.FOR_MOVING)
+    return Situation(store.cluster, store.catalog, chosen, time())
+
+
+def _timed(situation: Situation) -> tuple[Plan, float]:
+    gc.collect()
+    gc.freeze()  # As `serve` does with its cache.
+    try:
+        began = perf_counter()
+        return make_plan(situation), perf_counter() - began
+    finally:
+        gc.unfreeze()

@@ -1,0 +1,80 @@
+"""Each benchmark at a tiny size, run as a user runs it. Its results are checked, never its times."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def start(name, out):
+    command = [sys.executable, "-m", "bench", name, "--size", "tiny", "--out", out]
+    return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def tables_of(process, name, out):
+    try:
+        output, _ = process.communicate(timeout=150)
+    finally:
+        process.kill()
+    assert process.returncode == 0, output
+    result = json.loads((out / f"{name}.json").read_text())
+    assert result["checks"] and all(result["checks"].values())
+    assert all(title in output for title in result["tables"])
+    assert (out / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+    return result["tables"]
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return lambda name: tables_of(start(name, tmp_path), name, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def soak(tmp_path_factory):
+    """Runs beside the other tests, because it mostly waits for assumptions to expire."""
+    out = tmp_path_factory.mktemp("soak")
+    with start("soak", out) as process:
+        yield lambda: tables_of(process, "soak", out)
+        process.kill()
+
+
+@pytest.mark.usefixtures("soak")
+def test_latency_gives_every_handler_the_same_calls(bench):
+    tables = bench("latency")
+    assert [row["calls"] for row in tables["Closed loop"]] == [40] * 4
+    assert {"natural floor", "joined floor", "Evenkeel"} <= {row["handler"] for row in tables["Closed loop"]}
+
+
+def test_cache_goes_through_a_plan_churn_and_a_relist(bench):
+    tables = bench("cache")
+    phases = [(row["rebalancer"], row["phase"]) for row in tables["Under 50 calls a second"]]
+    assert phases == [("off", "churn"), ("off", "relist"), ("on", "first plan"), ("on", "churn"), ("on", "relist")]
+    assert tables["Start-up"][0]["objects"] == 20 + 600 + 2
+
+
+def test_planning_finds_more_moves_in_a_larger_cluster(bench):
+    small, small_again, large, large_again = (row["moves"] for row in bench("planning")["From scratch"])
+    assert 0 == small_again == large_again < small < large
+
+
+@pytest.mark.usefixtures("no_control_plane")
+def test_scheduler_is_measured_by_its_own_metric(bench):
+    rows = bench("scheduler")["Mean time to choose a node"]
+    assert [row["scheduler"] for row in rows] == ["stock", "no policy, shortlist", "Evenkeel, shortlist"]
+    assert all(row["ms"] > 0 for row in rows)
+
+
+@pytest.mark.usefixtures("no_control_plane")
+def test_quality_shows_that_only_evenkeel_uses_a_node_that_came_back(bench):
+    stock, evenkeel = [row for row in bench("quality")["After each step"] if row["step"] == "nodes back"]
+    assert stock["skew"] > evenkeel["skew"] == 0
+    assert stock["evictions"] == 0 < evenkeel["evictions"]
+
+
+def test_soak_ends_with_every_unbound_pod_expired(soak):
+    (outcomes,) = soak()["Assumptions"]
+    assert outcomes["expired"] > 0 and outcomes["confirmed"] > 0
