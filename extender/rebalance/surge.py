@@ -93,4 +93,6 @@ def parse_record(source: str) -> Record:
     record = Record(raw["hash"], list(raw["ownerReferences"]), raw.get("syncOptions"))
     if not isinstance(record.hash, str) or not record.owner_uid:
         raise ValueError("it names no ReplicaSet")
+    if not isinstance(record.sync_options, str | None) or not all(isinstance(r, dict) for r in record.owner_references):
+        raise ValueError("a field has the wrong type")
     return record
