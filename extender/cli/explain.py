@@ -6,7 +6,7 @@ from typing import Any
 
 from extender.cli import snapshot
 from extender.cli.output import print_json, say, table
-from extender.cli.plan import print_basis
+from extender.cli.plan import add_common_flags, print_basis
 from extender.cli.snapshot import Snapshot
 from extender.errors import UserError
 from extender.model.pods import Pod
@@ -22,11 +22,8 @@ _NAMES_SHOWN = 5
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pod", metavar="POD", help="NAME, or NAMESPACE/NAME")
     parser.add_argument("files", nargs="*", metavar="FILE", help="saved objects in place of the cluster; - is stdin")
-    parser.add_argument(
-        "-f", "--filename", action="append", default=[], metavar="FILE", help="the same, as kubectl has it"
-    )
+    add_common_flags(parser)
     parser.add_argument("-n", "--namespace", metavar="NS", help="by default the context's")
-    parser.add_argument("-o", "--output", choices=("text", "json"), default="text")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -70,7 +67,8 @@ def _find(seen: Snapshot, wanted: str, namespace: str | None) -> Pod:
         if pod.key == key or (namespace is None and len(namesakes) == 1):
             return pod
     alike = [pod.key for pod in pods if pod.name[:3] == name[:3]][:5000]
-    nearest = [pod.key for pod in namesakes[:3]] or difflib.get_close_matches(key, alike, 1)
+    namesakes = namesakes or [pod for pod in pods if pod.name.startswith(f"{name}-")]  # It may be a workload's name.
+    nearest = sorted(pod.key for pod in namesakes)[:3] or difflib.get_close_matches(key, alike, 1)
     hint = f"; did you mean {' or '.join(nearest)}?" if nearest else " (pods that have finished are not read)"
     raise UserError(printable(f"pod {key} not found{hint}"))
 
@@ -98,17 +96,21 @@ def _print_text(seen: Snapshot, pod: Pod, found: Explanation, nodes: list[dict[s
     move, cost = found.move, pod.deletion_cost
     say(f"{pod.key} is on {pod.node}." if pod.node else f"{pod.key} has no node yet.")
     if move:
-        say(f"It will move to {move.target}{', replacement first' if move.surge else ''}: {found.reason}.")
-        if seen.situation.settings.rebalance != "on":
-            say("That takes EVENKEEL_REBALANCE=on.")
-    else:
+        lead = "It will" if seen.situation.settings.rebalance == "on" else "With EVENKEEL_REBALANCE=on it would"
+        say(f"{lead} move to {move.target}{', replacement first' if move.surge else ''}: {found.reason}.")
+    elif pod.node:
         say(f"It will not move: {found.reason}.")
+    else:
+        say(f"{found.reason[0].upper()}{found.reason[1:]}.")
     if cost:
         author = "Evenkeel" if cost.ours else "somebody else"
         say(f"Its deletion cost is {cost.value}, set by {author}. Scaling down removes the lowest first.")
     if nodes:
         say()
-        say("Best nodes, with the pod itself left out of every count (* is its own)")
+        some = f" ({len(nodes)} of {len(found.ranked):,})" if len(nodes) < len(found.ranked) else ""
+        say(
+            f"Best nodes first{some}, with the pod itself left out of every count{'; * is its own' if pod.node else ''}"
+        )
         table(
             ("NODE", "IN", "HEALTH", "FLOOR", "WISHES", "POOL", "SPREAD", "ZONE", "COST", "FREE CPU"),
             [
@@ -123,6 +125,7 @@ def _print_text(seen: Snapshot, pod: Pod, found: Explanation, nodes: list[dict[s
                 for row in nodes
             ],
         )
+        say("  Compared from the left: health, floor, most wishes met, lowest COST (POOL + SPREAD + ZONE), most room.")
     by_reason: dict[str, list[str]] = {}
     for name, why in found.ruled_out.items():
         by_reason.setdefault(why, []).append(name)

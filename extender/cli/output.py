@@ -1,13 +1,41 @@
 """Printing text that came from a cluster or a file."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
+from time import monotonic
 
 from extender.text import printable
 
 
+class Progress:
+    """Silent for a quick read, and then a line now and then on standard error."""
+
+    def __init__(self) -> None:
+        self._due = monotonic() + 1
+
+    def __call__(self, message: str) -> None:
+        if monotonic() > self._due:
+            self._due = monotonic() + 2
+            print(printable(message), file=sys.stderr, flush=True)
+
+    def reading(self, name: str, size: int) -> None:
+        self(f"Reading {name}: {size >> 20:,} MiB")
+
+
 def say(line: str = "") -> None:
     print(printable(line))
+
+
+def listing(items: Iterable[str], separator: str = ", ") -> None:
+    """As many to a line as fit, and none cut in two."""
+    line = ""
+    for item in items:
+        if line and len(line) + len(item) > 108:
+            say(f"  {line}".rstrip())
+            line = ""
+        line += item + separator
+    say(f"  {line.removesuffix(separator)}")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -2,26 +2,38 @@
 
 import argparse
 from collections.abc import Sequence
+from itertools import islice
 
 from extender.cli import snapshot
-from extender.cli.output import print_json, say, table
+from extender.cli.output import Progress, listing, print_json, say, table
 from extender.cli.snapshot import Snapshot
-from extender.rebalance.planner import Plan, Planner, finish
+from extender.rebalance.planner import Plan, Planner
 from extender.rebalance.summary import Summary, summarise
 from extender.rebalance.verdicts import Stay
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", metavar="FILE", help="saved `kubectl get -o json` or `-o yaml`; - is stdin")
-    parser.add_argument("-o", "--output", choices=("text", "json"), default="text")
+    add_common_flags(parser)
+    parser.epilog = (
+        "With no FILE it reads the cluster of your kubeconfig. It changes nothing. EVENKEEL_* variables override the "
+        "settings, as in: EVENKEEL_CHEAP_POOLS=pool=spot evenkeel plan"
+    )
+
+
+def add_common_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-f", "--filename", action="append", default=[], metavar="FILE", help="the same, as kubectl has it")
+    add("-o", "--output", choices=("text", "json"), default="text", help="(%(default)s)")
 
 
 def run(args: argparse.Namespace) -> int:
-    seen = snapshot.load(args.files)
+    seen = snapshot.load(args.files + args.filename)
     cluster = seen.situation.cluster
     before = summarise(cluster)
-    planner = Planner(seen.situation)
-    finish(planner.steps())
+    planner, progress = Planner(seen.situation), Progress()
+    for _ in islice(planner.steps(), 0, None, 1000):
+        progress(f"Planning: {len(planner.plan.moves):,} moves so far")
     (_print_json if args.output == "json" else _print_text)(seen, planner.plan, before, summarise(cluster))
     return 0
 
@@ -54,6 +66,11 @@ def _print_json(seen: Snapshot, plan: Plan, before: Summary, after: Summary) -> 
 
 
 def _print_text(seen: Snapshot, plan: Plan, before: Summary, after: Summary) -> None:
+    cluster = seen.situation.cluster
+    cheap = sum(host.group.pool != cluster.nodes.on_demand for host in cluster.hosts.values())
+    nodes, pods = len(cluster.hosts), len(cluster.pods)
+    say(f"Read {nodes:,} node(s), {cheap:,} of them cheap, and {pods:,} pod(s) from {seen.source}.")
+    say()
     say(f"Moves ({len(plan.moves)})" if plan.moves else "No pod would move.")
     if plan.moves:
         rows = [(m.pod.key, m.pod.node, m.target, m.reason + " (replacement first)" * m.surge) for m in plan.moves]
@@ -74,19 +91,29 @@ def _print_text(seen: Snapshot, plan: Plan, before: Summary, after: Summary) -> 
         [
             ("Largest skew in a pool", before.skew, after.skew),
             ("Workloads with a skew above 1", before.skewed_workloads, after.skewed_workloads),
-            ("On-demand CPU requested", f"{before.on_demand_cpu / 1000:.10g}", f"{after.on_demand_cpu / 1000:.10g}"),
+            (
+                "CPU requested on on-demand nodes",
+                f"{before.on_demand_cpu / 1000:.10g}",
+                f"{after.on_demand_cpu / 1000:.10g}",
+            ),
         ],
     )
     say()
-    say(f"On-demand nodes left with only DaemonSet pods: {', '.join(after.idle_on_demand) or 'none'}")
+    if after.idle_on_demand:
+        say(f"On-demand nodes left with only DaemonSet pods ({len(after.idle_on_demand)})")
+        idle = set(before.idle_on_demand)
+        listing(name + " (already)" * (name in idle) for name in after.idle_on_demand)
+    else:
+        say("No on-demand node would be left with only DaemonSet pods.")
     print_basis(seen)
 
 
 def print_basis(seen: Snapshot) -> None:
     say()
     say(f"Settings, from {seen.settings_from}")
-    for name, value in seen.situation.settings.for_plans.items():
-        say(f"  {name}={value or ('(the spot labels)' if name.endswith('CHEAP_POOLS') else '')}")
+    shown = seen.situation.settings.for_plans
+    shown["EVENKEEL_CHEAP_POOLS"] = shown["EVENKEEL_CHEAP_POOLS"] or "(the spot labels)"
+    listing((f"{name}={value}" for name, value in shown.items()), "  ")
     if seen.notes:
         say()
         say("Notes")

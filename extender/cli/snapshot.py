@@ -7,11 +7,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from time import monotonic, time
+from functools import partial
+from time import time
 from typing import IO
 
 from extender import settings
-from extender.errors import ApiError, UserError
+from extender.cli.output import Progress
+from extender.errors import ApiError, SettingsError, UserError
 from extender.model import kinds
 from extender.model.fields import EMPTY, BadObject, Json
 from extender.model.kinds import Kind
@@ -32,21 +34,10 @@ _NOTES_SHOWN = 20
 @dataclass(frozen=True)
 class Snapshot:
     situation: Situation
+    source: str  # Where the objects came from.
     settings_from: str
     notes: list[str]  # What had to be assumed or skipped.
     namespace: str  # The default for `explain`.
-
-
-class _Progress:
-    """Silent for a quick read, and then a line now and then on standard error."""
-
-    def __init__(self) -> None:
-        self._due = monotonic() + 1
-
-    def __call__(self, message: str) -> None:
-        if monotonic() > self._due:
-            self._due = monotonic() + 2
-            print(printable(message), file=sys.stderr, flush=True)
 
 
 def load(files: Sequence[str]) -> Snapshot:
@@ -57,23 +48,24 @@ def load(files: Sequence[str]) -> Snapshot:
     try:
         store, notes = Store(local.cheap_pools), list[str]()
         if files:
-            state, namespace = _read_files(files, store, notes), "default"
+            state, namespace, source = _read_files(files, store, notes), "default", _names(files)
         else:
-            state, namespace = asyncio.run(_read_cluster(store, notes, local.namespace))
-        return _snapshot(store, state, notes, namespace)
+            state, namespace, source = asyncio.run(_read_cluster(store, notes, local.namespace))
+        return _snapshot(store, state, notes, namespace, source)
     finally:
         gc.freeze()
         gc.enable()
 
 
-def _snapshot(store: Store, state: Json | None, notes: list[str], namespace: str) -> Snapshot:
+def _snapshot(store: Store, state: Json | None, notes: list[str], namespace: str, source: str) -> Snapshot:
     book, published, sources = Ledger(), dict[str, str](), []
     if state is not None:
         where = f"the ConfigMap {state['metadata'].get('namespace', 'default')}/{CONFIG_MAP}"
         try:
             book, published = ledger.decode(state.get("data") or EMPTY)
-        except BadObject as error:
-            raise UserError(f"cannot read {where}: {error}") from None
+            settings.load({name: value for name, value in published.items() if name not in os.environ})
+        except (BadObject, SettingsError) as error:
+            raise UserError(printable(f"cannot read {where}: {error}")) from None
         sources.append(where)
     chosen = settings.load({**published, **os.environ})
     if overridden := [name for name in chosen.for_plans if name in os.environ]:
@@ -88,7 +80,7 @@ def _snapshot(store: Store, state: Json | None, notes: list[str], namespace: str
     situation = Situation(cluster, store.catalog, chosen, now, book, ledger.mid_move(book, now))
     if len(notes) > _NOTES_SHOWN:
         notes[_NOTES_SHOWN:] = [f"and {len(notes) - _NOTES_SHOWN} more like these"]
-    return Snapshot(situation, ", and over that ".join(sources), [*notes, *_assumptions(situation)], namespace)
+    return Snapshot(situation, source, ", and over that ".join(sources), [*notes, *_assumptions(situation)], namespace)
 
 
 def _regrouped(old: Cluster, new: Cluster) -> Cluster:
@@ -142,14 +134,13 @@ def _apply(store: Store, kind: Kind, raw: Json, notes: list[str], source: str) -
 
 
 def _read_files(files: Sequence[str], store: Store, notes: list[str]) -> Json | None:
-    state, progress = None, _Progress()
+    state, progress = None, Progress()
     seen: set[Kind] = set()
     for path in files:
-        name = "standard input" if path == "-" else path
+        name = _names([path])
         try:
             with _opened(path) as stream:
-                objects = read_objects(stream, lambda size, name=name: progress(f"Reading {name}: {size >> 20} MiB"))  # type: ignore[misc]
-                for kind_name, raw in objects:
+                for kind_name, raw in read_objects(stream, partial(progress.reading, name)):
                     kind = _KINDS.get(kind_name)
                     if kind and (raw is None or _is_builtin(kind, raw)):
                         seen.add(kind)
@@ -163,12 +154,19 @@ def _read_files(files: Sequence[str], store: Store, notes: list[str]) -> Json | 
             raise UserError(printable(f"cannot read {name}: {error.strerror}")) from None
     store.catalog.known |= seen
     if not store.cluster.hosts or (notes and not store.cluster.pods):
-        what, names = "pods" if store.cluster.hosts else "nodes", ", ".join(files)
         hint = "; ".join(notes[:3]) or "save them with `kubectl get nodes,pods -A -o json`"
-        raise UserError(printable(f"no {what} in {'standard input' if names == '-' else names}: {hint}"))
-    if kinds.POD not in seen:
-        notes.append("no pods were read, so there is nothing to move")
+        raise UserError(printable(f"no {'pods' if store.cluster.hosts else 'nodes'} in {_names(files)}: {hint}"))
+    namespaces = {pod.shape.namespace for pod in store.cluster.pods.values()}
+    if not namespaces:
+        notes.append("no running pods were read; save them with `kubectl get pods -A -o json`")
+    elif len(namespaces) == 1:
+        notes.append(f"all pods are in the namespace {min(namespaces)}; without `-A`, nodes look emptier than they are")
     return state
+
+
+def _names(files: Sequence[str]) -> str:
+    names = ["standard input" if path == "-" else path for path in files]
+    return ", ".join(names) if len(names) < 5 else f"{names[0]} and {len(names) - 1} more files"
 
 
 def _opened(path: str) -> AbstractContextManager[IO[bytes]]:
@@ -188,12 +186,13 @@ def _is_ours(raw: Json) -> bool:
     return isinstance(raw.get("metadata"), dict) and raw["metadata"].get("name") == CONFIG_MAP
 
 
-async def _read_cluster(store: Store, notes: list[str], namespace: str) -> tuple[Json | None, str]:
+async def _read_cluster(store: Store, notes: list[str], namespace: str) -> tuple[Json | None, str, str]:
+    """Our ConfigMap, the context's namespace, and the API server's address."""
     # The client library takes a second to import, which reading files can do without.
     from extender.kube.client import connect
     from extender.kube.installation import find_state
 
-    progress = _Progress()
+    progress = Progress()
     async with connect() as client:
         for kind in kinds.FOR_MOVING:
             count = 0
@@ -211,9 +210,9 @@ async def _read_cluster(store: Store, notes: list[str], namespace: str) -> tuple
                     raise UserError(printable(f"cannot list {kind.plural}: {error}")) from None
                 notes.append(f"we may not list {kind.plural}")
         try:
-            return await find_state(client, namespace), client.namespace
+            return await find_state(client, namespace), client.namespace, client.host
         except ApiError as error:
             if error.status not in (403, 404):
                 raise
             notes.append(f"we may not read the ConfigMap {CONFIG_MAP}; if Evenkeel runs here, its settings may differ")
-            return None, client.namespace
+            return None, client.namespace, client.host

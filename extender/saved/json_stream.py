@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from extender.saved.text import MAX_OBJECT, Text, Unreadable
+from extender.saved.text import MAX_OBJECT, OBJECT_TOO_LARGE, Text, Unreadable
 
 _SPACE = re.compile(r"\s*")
 _DECODER = json.JSONDecoder()  # Unlike orjson, it can say where a value ends.
@@ -15,11 +15,14 @@ class JsonStream:
     def __init__(self, text: Text) -> None:
         self._text = text
         self._buffer, self._at, self._lines_before = "", 0, 0
+        self._passed = 0  # Characters before the buffer.
+        self._start = 0  # Where the document began, not counting its items.
 
     def pieces(self) -> Iterator[tuple[Any, Any]]:
         """`(item, the list's fields so far)` for each item, and `(None, its fields)` at the end of each document."""
         while start := self._peek():
             fields: dict[str, Any] = {}
+            self._start = self._position
             if start == "[":
                 yield from self._items(fields)
             else:
@@ -32,15 +35,20 @@ class JsonStream:
                         yield from self._items(fields)
                     else:
                         fields[key] = self._value()
-                    if len(fields) > 1000:
-                        raise Unreadable("holds something that is not a Kubernetes object")
+                    if self._position - self._start > MAX_OBJECT:
+                        raise Unreadable(OBJECT_TOO_LARGE)
             yield None, fields
 
+    @property
+    def _position(self) -> int:
+        return self._passed + self._at
+
     def _items(self, fields: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
-        fields["items"] = []
+        fields["items"], before = [], self._position
         for _ in self._members("[", "]"):
             item = self._value()
             yield [] if item is None else item, fields
+        self._start += self._position - before
 
     def _members(self, opening: str, closing: str) -> Iterator[None]:
         self._expect(opening)
@@ -84,9 +92,10 @@ class JsonStream:
 
     def _fill(self) -> bool:
         if len(self._buffer) - self._at > MAX_OBJECT:
-            raise Unreadable(f"holds an object larger than {MAX_OBJECT >> 20} MiB")
+            raise Unreadable(OBJECT_TOO_LARGE)
         if piece := self._text.read():
             self._lines_before += self._buffer.count("\n", 0, self._at)
+            self._passed += self._at
             self._buffer, self._at = self._buffer[self._at :] + piece, 0
         return bool(piece)
 

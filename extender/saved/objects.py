@@ -1,6 +1,8 @@
 """The Kubernetes objects in a file: single ones, Lists, typed lists whose items have no kind, and several of each."""
 
+import marshal
 import re
+import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
@@ -10,7 +12,28 @@ from extender.saved.text import Text, Unreadable
 from extender.saved.yaml_stream import YamlStream
 
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|\Z)|\[\s*(\{\s*"|[\[\]]|\Z))')
-_WAITING_AT_MOST = 500_000
+MAX_WAITING = 2**30  # Bytes. A pod takes 2 to 3 KiB.
+
+
+class _Waiting:
+    """With its keys sorted, a typed list names its kind after its items. Until then they are kept, compressed."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._packed: list[bytes] = []
+
+    def add(self, raw: Json) -> None:
+        try:
+            self._packed.append(zlib.compress(marshal.dumps(raw), 1))
+        except ValueError:
+            raise Unreadable("is nested too deeply") from None
+        self.size += len(self._packed[-1]) + 64
+        if self.size > MAX_WAITING:
+            raise Unreadable("holds too many objects that have no `kind`; put the list's own `kind` before its items")
+
+    def drain(self) -> Iterator[Json]:
+        packed, self._packed, self.size = self._packed, [], 0
+        return (marshal.loads(zlib.decompress(item)) for item in packed)
 
 
 def read_objects(stream: IO[bytes], progress: Callable[[int], None]) -> Iterator[tuple[str, Json | None]]:
@@ -18,16 +41,14 @@ def read_objects(stream: IO[bytes], progress: Callable[[int], None]) -> Iterator
     text = Text(stream, progress)
     # JSON documents with `---` between them are YAML.
     is_json = _JSON_START.match(text.head) and not re.search(r"^---", text.head, re.MULTILINE)
-    waiting: list[Json] = []  # With its keys sorted, a typed list names its kind after its items.
-    empty = True
+    waiting, empty = _Waiting(), True
     for item, fields in (JsonStream if is_json else YamlStream)(text).pieces():
         empty = False
         listed = _item_kind(fields)
         if item is None:
-            if waiting and not listed:
+            if waiting.size and not listed:
                 raise Unreadable("holds objects that have no `kind`, in a list that does not say what they are")
-            yield from ((listed, raw) for raw in waiting)
-            waiting.clear()
+            yield from ((listed, raw) for raw in waiting.drain())
             if listed:
                 yield listed, None
             elif "items" not in fields:
@@ -37,9 +58,7 @@ def read_objects(stream: IO[bytes], progress: Callable[[int], None]) -> Iterator
             if isinstance(fields.get("metadata"), dict) and fields["metadata"].get("continue"):
                 raise Unreadable("holds only one page of a list; save all of it")
         elif isinstance(item, dict) and "metadata" in item and not item.get("kind") and "kind" not in fields:
-            waiting.append(item)
-            if len(waiting) > _WAITING_AT_MOST:
-                raise Unreadable(f"holds more than {_WAITING_AT_MOST:,} objects that have no `kind`")
+            waiting.add(item)
         else:
             yield from _unpack(item, listed)
     if empty:

@@ -6,9 +6,9 @@ from typing import IO
 
 MAX_BYTES = 2**33  # 150,000 pods as kubectl prints them come to about 2 GiB, and twice that in UTF-16.
 MAX_OBJECT = 2**24  # Characters. The API server takes 3 MiB, to which indentation adds.
-MAX_DEPTH = 200
 TOO_LARGE = f"is larger than {MAX_BYTES >> 30} GiB"
-_CHUNK = 2**20
+OBJECT_TOO_LARGE = f"holds an object larger than {MAX_OBJECT >> 20} MiB"
+CHUNK = 2**20
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -25,7 +25,7 @@ class Text:
     def __init__(self, stream: IO[bytes], progress: Callable[[int], None]) -> None:
         """`progress` is told how many bytes have been read."""
         self._stream, self._progress, self._bytes = stream, progress, 0
-        first = stream.read(_CHUNK)
+        first = stream.read(CHUNK)
         if first.startswith((b"\x1f\x8b", b"PK\x03\x04")):
             raise Unreadable("is compressed; unpack it first")
         encoding = next((name for bom, name in _BOMS if first.startswith(bom)), "utf-8")
@@ -35,10 +35,10 @@ class Text:
         self._decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
         self.head = self._unread = self._decode(first)
 
-    def read(self, size: int = -1) -> str:
+    def read(self) -> str:
         """The next piece, of any size. Empty at the end."""
         piece, self._unread = self._unread, ""
-        while not piece and (chunk := self._stream.read(_CHUNK)):
+        while not piece and (chunk := self._stream.read(CHUNK)):
             piece = self._decode(chunk)
         return piece
 

@@ -10,19 +10,33 @@ from typing import Any
 
 import yaml
 
-from extender.saved.text import MAX_DEPTH, MAX_OBJECT, Text, Unreadable
+from extender.saved.text import CHUNK, MAX_OBJECT, OBJECT_TOO_LARGE, Text, Unreadable
 
+MAX_DEPTH = 200
 MAX_VALUES = 1_000_000  # In one object, with its aliases spelt out.
 MAX_ALIASED = 5_000_000  # Values that aliases stand for, in the whole file.
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} deep"
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+# The API has only text in these, so `status: True` and `version: 2` in a file written by hand mean the text.
+_TEXT_FIELDS = frozenset({"name", "namespace", "uid", "nodeName", "status", "key", "value", "values"})
+_TEXT_MAPS = frozenset({"labels", "annotations", "matchLabels", "nodeSelector", "data"})
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
 
 
 class YamlStream:
     def __init__(self, text: Text) -> None:
-        self._parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text)
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._values = self._aliased = self._anchored = self._start = 0
+        self._text = text
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # Each value, with its size and its height.
+        self._values = self._aliased = self._anchored = self._characters = self._deepest = 0
+        self._parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(self)
+
+    def read(self, size: int = -1) -> str:
+        """For the parser, which would otherwise take in a value of any length before we saw it."""
+        piece = self._text.read()
+        self._characters += len(piece)
+        if self._characters > MAX_OBJECT + CHUNK:
+            raise Unreadable(OBJECT_TOO_LARGE)
+        return piece
 
     def pieces(self) -> Iterator[tuple[Any, Any]]:
         """`(item, the list's fields so far)` for each item, and `(None, its fields)` at the end of each document."""
@@ -30,7 +44,7 @@ class YamlStream:
         try:
             parser.get_event()
             while not isinstance(parser.get_event(), yaml.StreamEndEvent):
-                self._anchors, self._anchored = {}, 0
+                self._anchors, self._anchored, self._values, self._characters = {}, 0, 0, 0
                 yield from self._document()
                 parser.get_event()
         except yaml.YAMLError as error:  # Its text quotes the file, which may hold a secret.
@@ -44,7 +58,7 @@ class YamlStream:
         if isinstance(parser.peek_event(), yaml.SequenceStartEvent):
             yield from self._items(fields)
         elif isinstance(parser.peek_event(), yaml.MappingStartEvent):
-            self._begin_object(parser.get_event())
+            parser.get_event()
             while not isinstance(parser.peek_event(), yaml.MappingEndEvent):
                 key = self._key(1)
                 if key == "items" and isinstance(parser.peek_event(), yaml.SequenceStartEvent):
@@ -63,14 +77,13 @@ class YamlStream:
     def _items(self, fields: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
         fields["items"] = []
         self._parser.get_event()
+        around = self._values, self._characters
         while not isinstance(self._parser.peek_event(), yaml.SequenceEndEvent):
-            self._begin_object(self._parser.peek_event())
+            self._values = self._characters = 0
             item = self._value(1)
             yield [] if item is None else item, fields
-        self._begin_object(self._parser.get_event())
-
-    def _begin_object(self, event: Any) -> None:
-        self._values, self._start = 0, event.start_mark.index
+        self._parser.get_event()
+        self._values, self._characters = around
 
     def _key(self, depth: int) -> str:
         event = self._parser.peek_event()
@@ -79,40 +92,42 @@ class YamlStream:
             raise Unreadable(f"is not valid YAML for Kubernetes: a key is not text (line {event.start_mark.line + 1})")
         return str(getattr(event, "value", key))
 
-    def _value(self, depth: int) -> Any:
+    def _value(self, depth: int, field: str = "", *, text: bool = False) -> Any:
         parser, before = self._parser, self._values
         event = parser.get_event()
         self._values += 1
-        if self._values > MAX_VALUES or event.end_mark.index - self._start > MAX_OBJECT:
-            raise Unreadable(
-                f"holds an object with over {MAX_VALUES:,} values or {MAX_OBJECT >> 20} MiB, aliases included"
-            )
+        if self._values > MAX_VALUES:
+            raise Unreadable(f"holds an object with more than {MAX_VALUES:,} values, aliases included")
         if depth > MAX_DEPTH:
-            raise Unreadable(f"is nested more than {MAX_DEPTH} deep")
+            raise Unreadable(_TOO_DEEP)
+        deepest_outside = self._deepest
+        self._deepest = depth
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             self._values += len(event.value) >> 6  # A long text weighs more, wherever an alias repeats it.
-            value = _scalar(event.value) if event.implicit[0] else event.value
+            value = _scalar(event.value, text) if event.implicit[0] else event.value
         elif isinstance(event, yaml.AliasEvent):
-            return self._alias(event)
+            value = self._alias(event, depth)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = []
             while not isinstance(parser.peek_event(), yaml.SequenceEndEvent):
-                value.append(self._value(depth + 1))
+                value.append(self._value(depth + 1, text=text))
             parser.get_event()
         else:
-            value = self._mapping(depth + 1)
-        if event.anchor:
-            self._anchors[event.anchor] = value, self._values - before
+            value = self._mapping(depth + 1, of_text=field in _TEXT_MAPS)
+        if event.anchor and not isinstance(event, yaml.AliasEvent):
+            self._anchors[event.anchor] = value, self._values - before, self._deepest - depth
             self._anchored += self._values - before
             if self._anchored > MAX_ALIASED:
                 raise Unreadable(f"has anchors on more than {MAX_ALIASED:,} values for aliases to repeat")
+        self._deepest = max(self._deepest, deepest_outside)
         return value
 
-    def _mapping(self, depth: int) -> dict[str, Any]:
+    def _mapping(self, depth: int, *, of_text: bool) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         while not isinstance(self._parser.peek_event(), yaml.MappingEndEvent):
-            key, value = self._key(depth), self._value(depth)
+            key = self._key(depth)
+            value = self._value(depth, key, text=of_text or key in _TEXT_FIELDS)
             if key != "<<":
                 mapping[key] = value
                 continue
@@ -122,10 +137,13 @@ class YamlStream:
         self._parser.get_event()
         return mapping
 
-    def _alias(self, event: Any) -> Any:
+    def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             raise Unreadable(f"is not valid YAML: an alias is circular or unknown (line {event.start_mark.line + 1})")
-        value, size = self._anchors[event.anchor]
+        value, size, height = self._anchors[event.anchor]
+        self._deepest = depth + height
+        if self._deepest > MAX_DEPTH:
+            raise Unreadable(_TOO_DEEP)
         self._values += size
         self._aliased += size
         if self._values > MAX_VALUES or self._aliased > MAX_ALIASED:
@@ -133,8 +151,9 @@ class YamlStream:
         return value
 
 
-def _scalar(source: str) -> Any:
+def _scalar(source: str, text: bool) -> Any:
     """Times and decimals stay text, as they are in the API's JSON."""
-    if _INTEGER.fullmatch(source):
+    if not text and _INTEGER.fullmatch(source):
         return int(source)
-    return _WORDS.get(source.lower(), source) if len(source) < 6 else source
+    value = _WORDS.get(source.lower(), source) if len(source) < 6 else source
+    return source if text and value is not None else value
