@@ -24,7 +24,7 @@ class Staying:
 
 class Agenda:
     def __init__(self, status: Status, cluster: Cluster, needle: str) -> None:
-        self.flights: list[Flight] = []
+        self.flights: list[tuple[Flight, str]] = []  # Each with its reason.
         self.released: list[Pod] = []  # By a surge move that this replica does not follow.
         self.moves: list[Move] = []
         self.move_count = 0
@@ -35,8 +35,14 @@ class Agenda:
 
     def steps(self) -> Iterator[None]:
         status, plan = self._status, self._status.plan  # A plan is replaced, never changed.
-        self.flights = [f for f in status.flights if self._keeps(f"{f.namespace}/{f.pod}", f.source, f.target)][:LINES]
-        self.recent = [h for h in reversed(status.recent) if self._keeps(h.pod, h.source, h.target)][:LINES]
+        starts = {happening.pod: happening for happening in status.recent if happening.outcome == "started"}
+        recent = [h for h in reversed(status.recent) if self._keeps(h.pod, h.source, h.target)]
+        for flight in status.flights:
+            key = f"{flight.namespace}/{flight.pod}"
+            if self._keeps(key, flight.source, flight.target) and len(self.flights) < LINES:
+                self.flights.append((flight, starts[key].note if key in starts else flight.motive))
+                recent = [happening for happening in recent if happening is not starts.get(key)]
+        self.recent = recent[:LINES]
         flying = {flight.pod_uid for flight in status.flights}
         released = [pod for uid, pod in self._cluster.released.items() if uid not in flying and not pod.terminating]
         self.released = [pod for pod in released if self._keeps(pod.key, pod.node)][:LINES]
@@ -50,9 +56,9 @@ class Agenda:
         for stay in plan.stays:
             if self._keeps(stay.pod.key, stay.pod.node, stay.block):
                 self.blocks[stay.block] += 1
-                alike, key = by_block.setdefault(stay.block, {}), stay.pod.shape.owner or stay.pod.uid
-                if key in alike or len(alike) < LINES:
-                    alike.setdefault(key, Staying(stay)).pods += 1
+                alike, whose = by_block.setdefault(stay.block, {}), stay.pod.shape.owner or stay.pod.uid
+                if whose in alike or len(alike) < LINES:
+                    alike.setdefault(whose, Staying(stay)).pods += 1
             yield
         # The reasons take turns, so that a common one cannot crowd a rare one off the page.
         turns = [(turn, block, s) for block, alike in by_block.items() for turn, s in enumerate(alike.values())]

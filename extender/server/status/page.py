@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import functools
 import hashlib
 from collections import Counter
 from importlib import resources
@@ -57,24 +58,18 @@ class StatusPage:
             "Referrer-Policy": "no-referrer",
             "Cache-Control": "no-store",
         }
-        environment = jinja2.Environment(
-            autoescape=True, undefined=jinja2.StrictUndefined, finalize=_as_text, trim_blocks=True, lstrip_blocks=True
-        )
-        environment.filters |= {"ago": _ago, "duration": format_duration, "number": "{:,}".format}
-        self._template = environment.from_string(
-            _asset("page.html"),
-            {
-                "style": Markup(style),
-                "script": Markup(script),
-                "version": __version__,
-                "settings": settings,
-                "defaults": {name: variable.metadata["default"] for name, variable in VARIABLES.items()},
-                "pool_name": store.cluster.nodes.pool_name,
-                "on_demand": store.cluster.nodes.on_demand,
-                "status": status,
-                "dead_tasks": dead_tasks,
-            },
-        )
+        self._template = _compiled()
+        self._constants = {
+            "style": Markup(style),
+            "script": Markup(script),
+            "version": __version__,
+            "settings": settings,
+            "defaults": {name: variable.metadata["default"] for name, variable in VARIABLES.items()},
+            "pool_name": store.cluster.nodes.pool_name,
+            "on_demand": store.cluster.nodes.on_demand,
+            "status": status,
+            "dead_tasks": dead_tasks,
+        }
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/", self._handle)]
@@ -113,6 +108,7 @@ class StatusPage:
         diagnosis.review(synced=freshness.good_for_placing)
         earlier = [problem for problem in diagnosis.bad_annotations if problem not in survey.bad_annotations]
         pieces = self._template.generate(
+            self._constants,
             needle=needle,
             clock=strftime("%H:%M:%S UTC", gmtime()),
             survey=survey,
@@ -128,6 +124,15 @@ class StatusPage:
             replicas=Counter(store.cluster.replicas_by_pool),
         )
         return "".join([piece async for piece in self._pacer.paced(pieces)]).encode()
+
+
+@functools.cache
+def _compiled() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, finalize=_as_text, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"ago": _ago, "duration": format_duration, "number": "{:,}".format}
+    return environment.from_string(_asset("page.html"))
 
 
 def _asset(name: str) -> str:

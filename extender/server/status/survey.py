@@ -176,7 +176,7 @@ class Survey:
                 continue
             kept = not self._needle or name in self._named or name in self._hosting
             # Beside a workload's own nodes stand the others, if there is room: that it is not on them is the news.
-            if kept or (self.rows and not self._named):
+            if kept or (not self._named and len(hosts) <= COLUMNS):
                 columns.offer((-replicas_shown[name], name), Place(host.group.pool, host.group.zone, name))
             if kept:
                 key = host.group.pool, host.group.zone
