@@ -87,7 +87,7 @@ class Judge:
         )
         if refusal:
             return Stay(pod, *refusal, name, motive)
-        return Move(pod, name, motive, reason, surging, model._replace(node=name))
+        return Move(pod, name, motive, reason, surging, model._replace(node=name), own.cost - there.cost)
 
     def _unmovable(self, source: Host, workload: Workload | None) -> Refusal | None:
         if source.node.do_not_disrupt:

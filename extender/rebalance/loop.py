@@ -124,7 +124,11 @@ class _Shift:
         desk, book = self._desk, self._desk.book
         await desk.pacer.run(desk.shadow.catch_up())
         if not book.loaded or monotonic() - self._read_at > _REREAD_AFTER:
-            await book.load()
+            try:
+                await book.load()
+            except BadObject:
+                await self._sweeper.sweep()  # No surge can be followed without the ledger, and none may stay open.
+                raise
             self._read_at = monotonic()
             self._forget()
             await book.save()

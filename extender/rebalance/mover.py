@@ -109,7 +109,9 @@ class Mover:
         judge.emptying |= plan.emptying
         move = judge.verdict(pod, expected=waiting)
         finish(draft.undo())
-        return move if isinstance(move, Move) and move.motive is planned.motive and self._settled(move) else None
+        # A lesser move than the planned one is a detour: the plan's earlier moves have yet to make room.
+        as_planned = isinstance(move, Move) and move.motive is planned.motive and move.saving >= planned.saving
+        return move if isinstance(move, Move) and as_planned and self._settled(move) else None
 
     async def _start(self, move: Move) -> bool:
         desk, pod = self._desk, move.pod

@@ -14,7 +14,7 @@ class Shadow:
     def __init__(self, store: Store, notify: Callable[[], None]) -> None:
         self.cluster = Cluster(store.cluster.nodes.pools)
         self.cluster.namespace_labels = store.cluster.namespace_labels
-        self.content: dict[str, str] = {}  # See `Planner`.
+        self.content: dict[str, str] = {}  # See `Search`.
         self.touched: set[str] = set()  # Controllers whose pods, or their nodes, have changed. The reader clears it.
         self.version = 0
         self._store = store

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from extender.policy.fit import Admits
-from extender.rebalance.planner import workload_pods
+from extender.rebalance.search import workload_pods
 from extender.state.cluster import Cluster, Replicas
 
 

@@ -33,6 +33,7 @@ class Tracker:
         self._desk = desk
         self._landed_at: dict[str, float] = {}
         self._retry_at: dict[str, float] = {}
+        self._first_refused_at: dict[str, float] = {}
 
     def mid_move(self) -> frozenset[str]:
         now = time()
@@ -93,8 +94,9 @@ class Tracker:
             return False
         if self._can_spare(workload):
             return await self._evict(flight, workload)
-        # A ReplicaSet that wants no pods would delete it at once, while the next revision is not up yet.
-        return workload.replicas == 0
+        # A ReplicaSet that wants no pods would delete it at once, while the next revision is not up yet. That is
+        # right only if the strategy has become Recreate.
+        return workload.replicas == 0 and not workload.parent.recreates
 
     def _can_spare(self, workload: Workload) -> bool:
         cluster, deployment = self._desk.shadow.cluster, workload.parent
@@ -136,10 +138,12 @@ class Tracker:
         try:
             await desk.api.evict(raw)
         except ApiError as error:
-            age = time() - flight.started
-            self._retry_at[flight.pod_uid] = time() + min(30.0, max(0.25, age / 10))
+            now, by_budget = time(), "DisruptionBudget" in error.causes
+            wait = min(30.0, max(0.25, (now - flight.started) / 10))
+            self._retry_at[flight.pod_uid] = now + (wait if by_budget else max(wait, error.retry_after))
             if error.status not in (404, 409):
-                desk.reporter.move(flight, workload, "refused", str(error))
+                if not by_budget or now - self._first_refused_at.setdefault(flight.pod_uid, now) > _AFTERMATH:
+                    desk.reporter.move(flight, workload, "refused", str(error))
                 return False
         return True
 
@@ -148,6 +152,7 @@ class Tracker:
         ledger = desk.book.ledger
         del ledger.flights[flight.owner_uid]
         self._retry_at.pop(flight.pod_uid, None)
+        self._first_refused_at.pop(flight.pod_uid, None)
         if outcome == "landed":
             ledger.backoffs.pop(flight.owner_uid, None)
             self._landed_at[flight.owner_uid] = now

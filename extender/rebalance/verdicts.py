@@ -49,6 +49,7 @@ class Move(NamedTuple):
     reason: str
     surge: bool
     replacement: Pod  # As we expect it, on the target.
+    saving: int  # In cost.
 
 
 class Stay(NamedTuple):

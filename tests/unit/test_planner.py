@@ -125,6 +125,22 @@ def test_the_emptiest_node_is_emptied_first_and_spread_does_not_refill_it():
     assert (routes(made), blocks(made)) == ([("d2", "s1")] * 2, {"emptying"})
 
 
+def test_of_two_equally_crowded_nodes_the_one_that_keeps_the_zones_even_gives_way():
+    zones = [*nodes("n1", zone="a"), *nodes("n2", "n3", zone="b")]
+    assert routes(plan(zones, replicas("web", {"n1": 2, "n2": 2}))) == [("n2", "n3")]
+
+
+def test_a_pod_waits_for_the_room_that_another_will_free_rather_than_move_twice():
+    cluster = [*nodes("s1", "s3", cpu=2, zone="a"), *nodes("s2", cpu=2, zone="b")]
+    cluster += nodes("s4", zone="c", taints=[objects.taint("b")])
+    first = replicas("a", {"s1": 2})
+    second = replicas("b", {"s2": 2}, tolerations=[{"key": "b", "operator": "Exists"}])
+    made = plan(cluster, first, second)
+    assert [route for move, route in zip(made.moves, routes(made), strict=True) if move.pod.name < "b"] == [
+        ("s1", "s2")
+    ]
+
+
 def test_a_move_waits_for_a_terminating_pod_rather_than_take_second_best():
     leaving = replica("old", "old", "s1", cpu=4, terminating=True)
     made = plan(nodes("s1", "d1", "d2"), [leaving], replicas("web", {"d1": 2}))

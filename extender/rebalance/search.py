@@ -1,0 +1,218 @@
+"""Finds moves by making them on a draft of the cluster, until none is left to make.
+
+Each move strictly lowers its workload's sum of grounds, which is bounded, so planning ends and so does moving.
+Planning is a generator of small steps, so that a server can answer the scheduler in between.
+"""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from operator import attrgetter, itemgetter
+
+from extender.model.pods import Pod
+from extender.policy.ranking import Ranking
+from extender.rebalance.draft import Draft
+from extender.rebalance.gates import Situation
+from extender.rebalance.judge import Judge
+from extender.rebalance.verdicts import Motive, Move, Stay
+from extender.rebalance.workload import Workload
+from extender.state.nodes import Group, Host
+
+Steps = Generator[None, None, None]
+# The order of work. Spread comes last, and among on-demand nodes last of all, because a pod that is about to find a
+# cheaper node should not be moved twice.
+_URGENT, _POOL, _SPREAD, _SPREAD_ON_DEMAND = range(4)
+
+
+@dataclass
+class Plan:
+    moves: list[Move] = field(default_factory=list)
+    stays: list[Stay] = field(default_factory=list)
+    emptying: set[str] = field(default_factory=set)
+
+
+class Search:
+    """`content` maps controllers whose pods want nothing to their template's digest.
+
+    The search skips those and adds to them. The caller drops an entry when its pods change, and all when a node does.
+    The controllers in `late` move only when no other can.
+    """
+
+    def __init__(self, situation: Situation, draft: Draft, content: dict[str, str], late: set[str]) -> None:
+        self.plan = Plan()
+        self.rounds_moved: dict[str, set[int]] = {}  # By controller.
+        self._round = 0
+        self._situation, self._cluster = situation, situation.cluster
+        self._draft, self._content, self._late = draft, content, late
+        self._stays: dict[str, list[Stay]] = {}
+        self._moved: set[str] = set()
+        self._freed: set[Group] = set()
+
+    def steps(self) -> Steps:
+        self._draft.land(self._situation.ledger.flights.values())
+        self._judge = Judge(self._situation)
+        self.plan.emptying = self._judge.emptying
+        movers: dict[int, dict[str, None]] = {tier: {} for tier in range(4)}
+        pending = list(self._cluster.owners)
+        while pending:
+            for uid in pending:
+                yield from self._survey(uid, movers, first=not self._round)
+            self._round, self._freed, self._moved = self._round + 1, set(), set()
+            if self._late and any(owners.keys() - self._late for owners in movers.values()):
+                self._moved |= self._late
+                movers = {
+                    tier: {uid: None for uid in owners if uid not in self._late} for tier, owners in movers.items()
+                }
+            for tier, owners in movers.items():
+                movers[tier] = {}
+                if owners:
+                    yield from self._empty_nodes(list(owners)) if tier == _POOL else self._settle(list(owners), tier)
+                    self._moved.update(owners)  # Whether or not they did, their verdicts are out of date.
+                    if tier in (_URGENT, _SPREAD) and self._freed and movers[_SPREAD_ON_DEMAND]:
+                        break  # The room that was freed may let a pod go somewhere cheaper.
+            pending = sorted(self._moved) + [
+                uid for uid in self._stays if uid not in self._moved and self._reopened(uid)
+            ]
+        for pod in list(self._cluster.bare.values()):
+            if pod.node in self._cluster.hosts and not pod.terminating and not pod.shape.rules.surge_record:
+                verdict = self._judge.verdict(pod)
+                self.plan.stays += [verdict] if isinstance(verdict, Stay) else []
+            yield
+        moved = {move.pod.uid for move in self.plan.moves}
+        for stays in self._stays.values():
+            self.plan.stays += [stay for stay in stays if stay.pod.uid not in moved]
+            yield
+
+    def _survey(self, uid: str, movers: dict[int, dict[str, None]], *, first: bool) -> Steps:
+        """Judge all of a controller's pods, and sort out which kinds of move it has."""
+        self._stays.pop(uid, None)
+        owner = next(iter(self._cluster.owners[uid].shapes)).owner
+        assert owner is not None
+        digest = Workload.of(owner, self._cluster, self._situation.catalog).digest
+        yield
+        if first and self._content.get(uid) == digest:
+            return
+        stays, restless = [], False
+        for pods in self._alike(uid):
+            verdict = self._judge.verdict(pods[0])
+            if isinstance(verdict, Move):
+                movers[self._tier(verdict)][uid] = None
+            elif verdict is not None:
+                stays += [verdict, *(verdict._replace(pod=pod) for pod in pods[1:])]
+            restless = restless or verdict is not None
+            yield
+        if stays:
+            self._stays[uid] = stays
+        if first and not restless and uid not in self._situation.ledger.flights:
+            self._content[uid] = digest
+
+    def _reopened(self, uid: str) -> bool:
+        return bool(self._freed) and any(
+            stay.depends_on is None or not stay.depends_on.isdisjoint(self._freed) for stay in self._stays[uid]
+        )
+
+    def _alike(self, uid: str) -> list[list[Pod]]:
+        """A controller's pods, in sets that get the same verdict. Each set has its longest-Ready pod first."""
+        cluster = self._cluster
+        sets: dict[object, list[Pod]] = {}
+        for pod in cluster.replicas_of(uid):
+            if pod.node in cluster.hosts:
+                timed = pod.uid if pod.shape.rules.pinned_by else None
+                sets.setdefault((pod.shape, pod.node, timed), []).append(pod)
+        for pods in sets.values():
+            pods.sort(key=_seniority)
+        return sorted(sets.values(), key=lambda pods: _seniority(pods[0]))
+
+    def _settle(self, owners: list[str], tier: int) -> Steps:
+        # Within one workload the worst pod spreads first, whatever its pool, or it would only take another's place.
+        last = _URGENT if tier == _URGENT else _SPREAD_ON_DEMAND
+        for uid in sorted(owners, key=self._name):
+            while (yield from self._move_worst(uid, lambda move: self._tier(move) <= last)):
+                pass
+
+    def _move_worst(self, uid: str, accept: Callable[[Move], bool]) -> Generator[None, None, bool]:
+        cluster, judge = self._cluster, self._judge
+        pods = [alike[0] for alike in self._alike(uid)]
+        # A stranger's view of the nodes has nobody left out, so it orders the pods by how badly they are placed.
+        view = Ranking(cluster, self._situation.settings.policy, judge.model(pods[0])[0]._replace(uid=""))
+
+        def badness(pod: Pod) -> tuple[bool, int, int, int]:
+            host = cluster.hosts[pod.node]
+            health, _, wishes, cost = view.grounds(host)
+            return judge.breach(pod, host) is not None, health, wishes, cost
+
+        # Taking the largest saving each time is what keeps the moves fewest. A pod saves one zone weight more by
+        # staying in its zone, so the worst pod of another zone may still beat the worst pod of all.
+        by_zone: dict[str, Move] = {}
+        good_enough = None
+        for placed, pod in sorted(((badness(pod), pod) for pod in pods), key=itemgetter(0), reverse=True):
+            if good_enough is not None and placed <= good_enough:
+                break
+            if (zone := cluster.hosts[pod.node].group.zone) not in by_zone:
+                verdict = judge.verdict(pod)
+                yield
+                if isinstance(verdict, Move) and accept(verdict):
+                    by_zone[zone] = verdict
+                    good_enough = good_enough or (*placed[:3], placed[3] - self._situation.settings.policy.zone)
+        if by_zone:
+            self._make(max(by_zone.values(), key=attrgetter("saving")))
+        return bool(by_zone)
+
+    def _empty_nodes(self, owners: list[str]) -> Steps:
+        """Moves to a cheaper pool go node by node: the dearest pool first, and in it the emptiest node first."""
+        cluster, chosen = self._cluster, set(owners)
+        names: set[str] = set()
+        for uid in owners:
+            names.update(cluster.owners[uid].by_node)
+            yield
+        order = []
+        for name in names & cluster.nodes.names:
+            if (host := cluster.hosts[name]).group.pool:
+                order.append((-host.group.pool, *_load(host), name))
+            yield
+        for *_, name in sorted(order):
+            pods = [pod for pod in cluster.hosts[name].pods if pod.shape.owner and pod.shape.owner.uid in chosen]
+            for pod in sorted(pods, key=lambda pod: (-pod.shape.spec.requests.cpu, _seniority(pod))):
+                verdict = None if pod.terminating else self._judge.verdict(pod)
+                if isinstance(verdict, Move) and self._tier(verdict) <= _POOL:
+                    self._make(verdict)
+                yield
+
+    def _make(self, move: Move) -> None:
+        source, workload = self._cluster.hosts[move.pod.node], self._judge.model(move.pod)[1]
+        assert workload is not None
+        self.plan.moves.append(move)
+        self.rounds_moved.setdefault(workload.owner.uid, set()).add(self._round)
+        self._draft.put(move.replacement._replace(ready_since=self._situation.now))
+        self._judge.gates.planned[workload.top.uid] += 1
+        self._judge.vacancies.freed(source.group)
+        self._freed.add(source.group)
+        if move.motive is Motive.POOL and source.group.pool == self._cluster.nodes.on_demand:
+            self._judge.emptying.add(move.pod.node)
+
+    def _tier(self, move: Move) -> int:
+        if move.motive is Motive.SPREAD:
+            nodes = self._cluster.nodes
+            return _SPREAD_ON_DEMAND if nodes.hosts[move.pod.node].group.pool == nodes.on_demand else _SPREAD
+        return _POOL if move.motive is Motive.POOL else _URGENT
+
+    def _name(self, uid: str) -> tuple[str, str]:
+        shape = next(iter(self._cluster.owners[uid].shapes))
+        return shape.namespace, shape.owner.name if shape.owner else ""
+
+
+def workload_pods(host: Host) -> list[Pod]:
+    """The pods that keep an autoscaler from removing the node."""
+    return [
+        pod
+        for pod in host.pods
+        if not (pod.terminating or pod.shape.rules.mirror or (pod.shape.owner and pod.shape.owner.kind == "DaemonSet"))
+    ]
+
+
+def _load(host: Host) -> tuple[int, int]:
+    pods = workload_pods(host)
+    return sum(pod.shape.spec.requests.cpu for pod in pods), len(pods)
+
+
+def _seniority(pod: Pod) -> tuple[float, str]:
+    return float("inf") if pod.ready_since is None else pod.ready_since, pod.name
