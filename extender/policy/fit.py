@@ -3,14 +3,14 @@
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from extender.model.nodes import CORDON, Node, NodeAffinity, Toleration, untolerated
+from extender.model.nodes import CORDON, ZONE, Node, NodeAffinity, Toleration, untolerated
 from extender.model.pods import Pod
 from extender.policy.mounts import Mounts
 from extender.policy.neighbours import Neighbours, broken
 from extender.policy.room import shortage
 from extender.state.catalog import Catalog
 from extender.state.cluster import Cluster
-from extender.state.nodes import Group, Host
+from extender.state.nodes import Group, Host, Selection
 
 
 class Admits(NamedTuple):
@@ -61,6 +61,7 @@ class Fit:
         self.neighbours = Neighbours(cluster, vacancies.catalog, pod, surge=surge)
         self.admits = Admits(spec.tolerations, spec.node_affinity, NodeAffinity(required=self.mounts.required))
         self.searched: set[Group] = set()
+        self._admitted: Selection | None = None
         devices = "it claims devices, whose allocation we do not model" if spec.claims_devices else None
         self.unknown = self.mounts.unknown or self.neighbours.unknown or devices
 
@@ -88,11 +89,20 @@ class Fit:
 
     def candidates(self, group: Group) -> Iterator[str]:
         """The group's nodes with no refusal, but for the pod's own."""
-        admitted = self._cluster.nodes.select(self.admits)
+        return filter(self.allows, self.likely(group))
+
+    def likely(self, group: Group) -> Iterator[str]:
+        """The quick half of `candidates`: it leaves out only nodes that are sure to be refused."""
+        if self._admitted is None:
+            self._admitted = self._cluster.nodes.select(self.admits)
+        admitted = self._admitted
         if group not in admitted.groups:
             return
         self.searched.add(group)
-        requests, hosts = self._spec.requests, self._cluster.hosts
+        for domains, _ in self.neighbours.lasting:
+            if domains.key == ZONE and group.zone and not domains.admits(group.zone):
+                return
+        requests = self._spec.requests
         need = (admitted, requests)
         if need in self._vacancies.full.get(group, ()):
             return
@@ -103,14 +113,21 @@ class Fit:
             if taken > limit:
                 break
             if name in admitted.names:
-                host = hosts[name]
-                gone = [pod for pod in host.pods if pod.terminating] if host.terminating else ()
-                if shortage(host, requests, without=gone) is None:
-                    any_room = True
-                    if name != self._pod.node and self._conflict(host, gone) is None:
-                        yield name
+                if not any_room:
+                    host = self._cluster.hosts[name]
+                    any_room = shortage(host, requests, without=_terminating(host)) is None
+                if any_room:
+                    yield name
         if not any_room:
             self._vacancies.full.setdefault(group, set()).add(need)
+
+    def allows(self, name: str) -> bool:
+        """The other half, for a node that is `likely`."""
+        host = self._cluster.hosts[name]
+        gone = _terminating(host)
+        return not (
+            name == self._pod.node or shortage(host, self._spec.requests, without=gone) or self._conflict(host, gone)
+        )
 
     def _gone(self, host: Host) -> list[Pod]:
         if not host.terminating and host.node.name != self._pod.node:
@@ -127,3 +144,7 @@ class Fit:
             if any(mine.clashes(port) for pod in host.pods for port in pod.shape.spec.host_ports if pod not in gone):
                 return f"has host port {mine.port} in use"
         return broken(self.neighbours.lasting, host.node) or self.mounts.over_limit(host, gone)
+
+
+def _terminating(host: Host) -> Sequence[Pod]:
+    return [pod for pod in host.pods if pod.terminating] if host.terminating else ()

@@ -116,11 +116,17 @@ class Ranking:
         return self.terms(host).merit, self.room(host)
 
     def best(
-        self, candidates: Candidates, *, better_than: Merit | None = None, by_grounds: bool = False
+        self,
+        candidates: Candidates,
+        *,
+        allows: Callable[[str], bool] | None = None,
+        better_than: Merit | None = None,
+        by_grounds: bool = False,
     ) -> Host | None:
         """The candidate with the lowest standing. `by_grounds` compares `Terms.grounds` in place of the merit.
 
-        With `better_than`, only a node of strictly lower merit will do.
+        With `better_than`, only a node of strictly lower merit will do. `allows` narrows the candidates by a test that
+        is too dear to put to all of them.
         """
         hosts, wishes, spread = self._cluster.hosts, self._wishes, self._spread
         by_node, own_node, vary = self._by_node, self._own_node, wishes.vary
@@ -137,10 +143,12 @@ class Ranking:
             for name in candidates(group):
                 crowding = spread * (by_node.get(name, 0) - (name == own_node))
                 unmet = bound[2]
+                if found and (unmet, crowding) >= lowest:
+                    continue
                 if vary:
                     node = hosts[name].node
                     unmet = -taints - wishes.for_node(node) - (0 if by_grounds else wishes.for_neighbours(node))
-                if not found or (unmet, crowding) < lowest:
+                if (not found or (unmet, crowding) < lowest) and (allows is None or allows(name)):
                     found, lowest = name, (unmet, crowding)
                     if lowest == ideal:
                         break

@@ -99,7 +99,7 @@ class Judge:
 
     def _landing(self, ranking: Ranking, fit: Fit, workload: Workload, own: Merit | None) -> Host | None:
         """The policy's winner for the replacement, if it beats the pod's own node."""
-        winner = ranking.best(fit.candidates, better_than=own)
+        winner = ranking.best(fit.likely, allows=fit.allows, better_than=own)
         shadow, hosts = fit.neighbours.own, self.situation.cluster.hosts
         if winner and broken(shadow, winner.node) and workload.owner.kind != "StatefulSet":
             # The replacement is created while the old pod is still stopping, and its anti-affinity shuts the winner.

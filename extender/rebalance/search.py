@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from operator import attrgetter, itemgetter
 
+from extender.model.nodes import NodeAffinity
 from extender.model.pods import Pod
 from extender.policy.ranking import Ranking
 from extender.rebalance.draft import Draft
@@ -15,12 +16,13 @@ from extender.rebalance.gates import Situation
 from extender.rebalance.judge import Judge
 from extender.rebalance.verdicts import Motive, Move, Stay
 from extender.rebalance.workload import Workload
-from extender.state.nodes import Group, Host
+from extender.state.nodes import Group, Host, NodeTest
 
 Steps = Generator[None, None, None]
 # The order of work. Spread comes last, and among on-demand nodes last of all, because a pod that is about to find a
 # cheaper node should not be moved twice.
 _URGENT, _POOL, _SPREAD, _SPREAD_ON_DEMAND = range(4)
+_ANY_NODE = NodeAffinity()
 
 
 @dataclass
@@ -93,13 +95,17 @@ class Search:
             return
         stays, restless = [], False
         for pods in self._alike(uid):
-            verdict = self._judge.verdict(pods[0])
-            if isinstance(verdict, Move):
-                movers[self._tier(verdict)][uid] = None
-            elif verdict is not None:
-                stays += [verdict, *(verdict._replace(pod=pod) for pod in pods[1:])]
-            restless = restless or verdict is not None
-            yield
+            held: dict[str, Stay] = {}  # By node.
+            for pod in pods:
+                verdict = held.get(pod.node) or self._judge.verdict(pod)
+                restless = restless or verdict is not None
+                yield
+                if isinstance(verdict, Move):
+                    movers[self._tier(verdict)][uid] = None  # The others will be judged when it has moved.
+                if not isinstance(verdict, Stay):
+                    break
+                held[pod.node] = verdict
+                stays.append(Stay(pod, *verdict[1:]))
         if stays:
             self._stays[uid] = stays
         if first and not restless and uid not in self._situation.ledger.flights:
@@ -111,13 +117,23 @@ class Search:
         )
 
     def _alike(self, uid: str) -> list[list[Pod]]:
-        """A controller's pods, in sets that get the same verdict. Each set has its longest-Ready pod first."""
-        cluster = self._cluster
+        """A controller's pods, in sets that are equally well placed: if one has no better node, none has.
+
+        Each set has its longest-Ready pod first.
+        """
+        hosts, replicas = self._cluster.hosts, self._cluster.owners[uid]
         sets: dict[object, list[Pod]] = {}
-        for pod in cluster.replicas_of(uid):
-            if pod.node in cluster.hosts:
-                timed = pod.uid if pod.shape.rules.pinned_by else None
-                sets.setdefault((pod.shape, pod.node, timed), []).append(pod)
+        for shape in replicas.shapes:
+            pods = [pod for pod in self._cluster.pods_shaped(shape) if pod.node in hosts and not pod.terminating]
+            if len(pods) < 2 or shape.rules.pinned_by:  # A pin may have run out for some of them.
+                sets |= {pod.uid: [pod] for pod in pods}
+                continue
+            tests: list[NodeTest] = [term for _, term in self._judge.model(pods[0])[0].shape.spec.node_wishes]
+            tests += [shape.spec.node_affinity] if shape.spec.node_affinity != _ANY_NODE else []
+            for pod in pods:
+                host = hosts[pod.node]
+                passed = tuple([test.matches(host.node) for test in tests]) if tests else ()
+                sets.setdefault((shape, host.group, replicas.by_node[pod.node], passed), []).append(pod)
         for pods in sets.values():
             pods.sort(key=_seniority)
         return sorted(sets.values(), key=lambda pods: _seniority(pods[0]))
@@ -131,9 +147,9 @@ class Search:
 
     def _move_worst(self, uid: str, accept: Callable[[Move], bool]) -> Generator[None, None, bool]:
         cluster, judge = self._cluster, self._judge
-        pods = [alike[0] for alike in self._alike(uid)]
+        sets = self._alike(uid)
         # A stranger's view of the nodes has nobody left out, so it orders the pods by how badly they are placed.
-        view = Ranking(cluster, self._situation.settings.policy, judge.model(pods[0])[0]._replace(uid=""))
+        view = Ranking(cluster, self._situation.settings.policy, judge.model(sets[0][0])[0]._replace(uid=""))
 
         def badness(pod: Pod) -> tuple[bool, int, int, int]:
             host = cluster.hosts[pod.node]
@@ -144,15 +160,19 @@ class Search:
         # staying in its zone, so the worst pod of another zone may still beat the worst pod of all.
         by_zone: dict[str, Move] = {}
         good_enough = None
-        for placed, pod in sorted(((badness(pod), pod) for pod in pods), key=itemgetter(0), reverse=True):
+        for placed, pods in sorted(((badness(pods[0]), pods) for pods in sets), key=itemgetter(0), reverse=True):
             if good_enough is not None and placed <= good_enough:
                 break
-            if (zone := cluster.hosts[pod.node].group.zone) not in by_zone:
+            zone = cluster.hosts[pods[0].node].group.zone
+            for pod in pods if zone not in by_zone else ():
                 verdict = judge.verdict(pod)
                 yield
+                if verdict is None:
+                    break
                 if isinstance(verdict, Move) and accept(verdict):
                     by_zone[zone] = verdict
                     good_enough = good_enough or (*placed[:3], placed[3] - self._situation.settings.policy.zone)
+                    break
         if by_zone:
             self._make(max(by_zone.values(), key=attrgetter("saving")))
         return bool(by_zone)
