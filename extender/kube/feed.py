@@ -140,14 +140,16 @@ class Feed:
 
     def _failed(self, error: ApiError) -> float | None:
         """Returns how long to wait, if the usual back-off does not apply."""
+        resuming = bool(self.problem) and self._version is not None
         self.problem = str(error)
         if error.status == 410 or "Too large resource version" in self.problem:
             self._version = None
             self._complain(410, logging.INFO, f"listing {self.kind.plural} again: {error}")
-        elif self.kind is kinds.NAMESPACE and error.status in (403, 404) and not self.synced:
+            return _FIRST_DELAY if resuming else None  # This is how an outage ends, so its back-off is over too.
+        if self.kind is kinds.NAMESPACE and error.status in (403, 404) and not self.synced:
             self._complain(403, logging.WARNING, f"namespaceSelector sees only the names of namespaces: {error}")
             return _OPTIONAL_DELAY
-        elif error.status == 403:
+        if error.status == 403:
             self.problem = f"missing permission to list and watch {self.kind.plural}: {error}"
             self._complain(403, logging.ERROR, self.problem)
         else:
