@@ -125,7 +125,7 @@ class Mover:
             log.debug("a move waits for the cache", extra={"pod": pod.key, "behind": str(behind)})
             return False
         except ApiError as error:
-            self._hold(flight, workload, error)
+            self._refused(flight, workload, error)
             return False
         if not self._may_start():
             return False
@@ -164,9 +164,12 @@ class Mover:
                 desk.reporter.move(flight, workload, "dropped", "the pod changed or went first")
                 return False
             if await self._untouched(flight, error):
-                self._hold(flight, workload, error)
+                self._refused(flight, workload, error)
                 return False
-        self._holds.pop(flight.owner_uid, None)
+            # An eviction that hangs, as in a dead webhook, stalls this loop. It must not be tried again at once.
+            self._hold(flight, error)
+        else:
+            self._holds.pop(flight.owner_uid, None)
         desk.reporter.move(flight, workload, "started", move.reason + (" (replacement first)" if move.surge else ""))
         return True
 
@@ -178,11 +181,14 @@ class Mover:
         raw = await self._desk.api.get(kinds.POD, flight.namespace, flight.pod)
         return raw is not None and is_untouched(raw, flight)
 
-    def _hold(self, flight: Flight, workload: Workload, error: ApiError) -> None:
+    def _refused(self, flight: Flight, workload: Workload, error: ApiError) -> None:
+        self._hold(flight, error)
+        self._desk.reporter.move(flight, workload, "refused", str(error))
+
+    def _hold(self, flight: Flight, error: ApiError) -> None:
         before = self._holds.get(flight.owner_uid)
         length = min(2 * before.length if before else max(1.0, self._desk.settings.rebalance_interval), _LONGEST_HOLD)
         self._holds[flight.owner_uid] = _Hold(time() + max(length, error.retry_after), length, str(error))
-        self._desk.reporter.move(flight, workload, "refused", str(error))
 
     def _flight(self, move: Move, workload: Workload) -> Flight:
         now, replicas = time(), self._desk.shadow.cluster.replicas_of(workload.owner.uid)
