@@ -1,0 +1,85 @@
+"""Credentials that change under a running Evenkeel, and rights that it lacks."""
+
+import json
+import sys
+
+import yaml
+
+from extender.sandbox import until
+from extender.sandbox.objects import node, timestamp
+from tests.support import rights
+
+
+def pod_watch_tokens(api_proxy):
+    return [seen.token for seen in api_proxy.requests if seen.is_watch and seen.path == "/api/v1/pods"]
+
+
+async def test_a_rotated_token_file_is_read_again_and_a_gap_in_it_is_bridged(cluster, api_proxy):
+    old, new = await cluster.account("evenkeel", rights.rules()), cluster.plane.credentials.admin_token
+    token_file = cluster.plane.folder / "token"
+    token_file.write_text(old)
+    evenkeel = await cluster.serve(
+        kubeconfig=cluster.plane.write_kubeconfig(token_file=token_file, server=api_proxy.url)
+    )
+
+    async def next_token():
+        await until(lambda: any(watch.resource == "pods" for watch in api_proxy.watches), "a pod watch")
+        api_proxy.requests.clear()
+        api_proxy.cut_watches("pods")
+        return (await until(lambda: pod_watch_tokens(api_proxy), "the next pod watch"))[0]
+
+    token_file.unlink()
+    assert await next_token() == old
+    token_file.write_text(f"{new}\n")
+    assert await next_token() == new
+    assert old not in evenkeel.log() and new not in evenkeel.log()
+
+
+async def test_a_credential_plugin_runs_again_when_its_token_expires_or_is_rejected(cluster, api_proxy):
+    first = await cluster.account("evenkeel", rights.rules())
+    second, third = cluster.plane.credentials.admin_token, await cluster.account("other", rights.rules())
+    answer = cluster.plane.folder / "credential.json"
+    version = "client.authentication.k8s.io/v1"
+
+    def issue(token, lifetime):
+        status = {"token": token, "expirationTimestamp": timestamp(-lifetime)}
+        answer.write_text(json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status}))
+
+    config = yaml.safe_load(api_proxy.kubeconfig.read_text())
+    program = "import sys; print(open(sys.argv[1]).read())"
+    plugin = {"apiVersion": version, "command": sys.executable, "args": ["-S", "-c", program, str(answer)]}
+    config["users"][0]["user"] = {"exec": plugin}
+    api_proxy.kubeconfig.write_text(yaml.safe_dump(config))
+    issue(first, 2)
+    evenkeel = await cluster.serve(kubeconfig=api_proxy.kubeconfig, watch_timeout="1s")
+
+    answer.unlink()
+    await until(lambda: "exec: process returned 1" in evenkeel.log(), "the plugin's failure in the log")
+    issue(second, 3600)
+    await until(lambda: second in pod_watch_tokens(api_proxy), "the token that follows the expired one")
+
+    issue(third, 3600)
+    rejection = api_proxy.fail(401, "/pods$")
+    await until(lambda: third in pod_watch_tokens(api_proxy), "the token that follows the rejected one")
+    rejection.lift()
+    await cluster.add(node("n1"))
+    await cluster.seen()
+    assert pod_watch_tokens(api_proxy)[0] == first
+    assert not any(token in evenkeel.log() for token in (first, second, third))
+
+
+async def test_a_missing_permission_is_named_and_used_once_it_is_granted(cluster):
+    token = await cluster.account("evenkeel", rights.rules(without=["nodes", "namespaces"]))
+    evenkeel = await cluster.serve(kubeconfig=cluster.plane.write_kubeconfig(token=token), wait=False)
+
+    def complaints():
+        return [record for record in evenkeel.records() if "permission to list and watch nodes" in record["message"]]
+
+    (complaint,) = await until(complaints)
+    assert complaint["level"] == "error"
+    assert "system:serviceaccount:default:evenkeel" in complaint["message"]
+    assert not await evenkeel.is_ready()
+
+    await cluster.api.patch("clusterroles", "evenkeel", {"rules": rights.rules(without=["namespaces"])})
+    await evenkeel.wait_ready()
+    assert len(complaints()) == 1

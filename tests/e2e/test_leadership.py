@@ -1,0 +1,118 @@
+"""One replica moves pods at a time, and a deposed one does no harm."""
+
+from datetime import UTC, datetime
+
+from extender.sandbox import objects, until
+from extender.sandbox.objects import name_of
+from extender.sandbox.processes import free_port
+from tests.support.lanes import in_lane, offer, strand
+
+LEASE = "evenkeel-rebalancer"
+
+
+async def leads(evenkeel):
+    await until(lambda: evenkeel.metric("rebalancer_leader"), "it to lead", timeout=15)
+
+
+async def stands_by(evenkeel):
+    async def follows():
+        return not await evenkeel.metric("rebalancer_leader")
+
+    await until(follows, "it to stop leading")
+
+
+def evictions_asked(api_proxy):
+    return [seen.path.split("/")[-2] for seen in api_proxy.requests if seen.path.endswith("/eviction")]
+
+
+async def test_a_lease_that_is_absent_ours_or_released_is_taken_without_waiting_for_it_to_expire(cluster):
+    evenkeel = await cluster.rebalance(lease_duration="1h")
+    await leads(evenkeel)
+    await evenkeel.restart()
+    await leads(evenkeel)
+
+    assert await evenkeel.stop() == 0
+    assert not (await cluster.api.get("leases", LEASE))["spec"].get("holderIdentity")
+    await cluster.api.patch("leases", LEASE, {"spec": {"leaseDurationSeconds": 3600}})
+    await leads(await cluster.rebalance(lease_duration="1h", port=free_port()))
+
+
+async def test_a_standby_answers_the_scheduler_and_trusts_no_clock_but_its_own(cluster, api_proxy):
+    await strand(cluster, in_lane("web", 2))
+    await offer(cluster, "web")
+    long_ago = datetime(2001, 1, 1, tzinfo=UTC).isoformat(timespec="microseconds")
+    held = {"holderIdentity": "another", "leaseDurationSeconds": 3600, "renewTime": long_ago}
+    await cluster.add(objects.resource("coordination.k8s.io/v1", "Lease", LEASE, spec=held))
+    evenkeel = await cluster.rebalance(kubeconfig=api_proxy.kubeconfig, lease_duration="1s")
+
+    assert await cluster.deploy("burst", 4, cpu="10m") == {"s-web": 4}
+    await until(lambda: sum(seen.path.endswith(LEASE) for seen in api_proxy.requests) >= 5, "five looks at the Lease")
+    assert {seen.method for seen in api_proxy.requests} == {"GET"}
+
+    far_ahead = long_ago.replace("2001", "2101")
+    await cluster.api.patch("leases", LEASE, {"spec": {"leaseDurationSeconds": 1, "renewTime": far_ahead}})
+    await leads(evenkeel)
+    await cluster.settles("web", {"d-web": 1, "s-web": 1}, evictions=1)
+
+
+async def test_a_leader_that_cannot_renew_stops(cluster, api_proxy):
+    await strand(cluster, in_lane("refused", 2), in_lane("unanswered", 2))
+    evenkeel = await cluster.rebalance(kubeconfig=api_proxy.kubeconfig, lease_duration="1s")
+    faults = {
+        "refused": lambda: api_proxy.fail(500, "/leases/", method="PUT"),
+        "unanswered": lambda: api_proxy.hold("/leases/", method="PUT"),
+    }
+
+    for app, strike in faults.items():
+        await leads(evenkeel)
+        fault = strike()
+        await until(lambda fault=fault: fault.hits >= 2, "a failed renewal")
+        await offer(cluster, app)
+        await cluster.seen()
+        await until(lambda fault=fault, since=fault.hits: fault.hits >= since + 2, "two more tries")
+        assert await evenkeel.metric("rebalancer_leader") == 0
+        assert not any(name.startswith(app) for name in evictions_asked(api_proxy))
+        fault.lift()
+        await cluster.settles(app, {f"d-{app}": 1, f"s-{app}": 1}, evictions=1)
+
+
+async def test_a_leader_frozen_before_its_last_check_evicts_nothing_when_it_wakes(cluster, api_proxy):
+    await strand(cluster, in_lane("web", 2))
+    sleeper = await cluster.rebalance(kubeconfig=api_proxy.kubeconfig, lease_duration="1s", port=free_port())
+    await cluster.passes(1)
+    written_down = api_proxy.hold("/configmaps/", method="PUT", reply=True)
+    successor = await cluster.rebalance(lease_duration="1s", rebalance="dry-run")  # It leaves the pod as it is.
+    await offer(cluster, "web")
+    await until(lambda: written_down.hits)
+
+    sleeper.freeze()
+    written_down.lift()
+    await leads(successor)
+    sleeper.thaw()
+    await stands_by(sleeper)
+    await until(lambda: successor.metric("moves_total", outcome="dropped"), "the move to be struck off")
+    assert evictions_asked(api_proxy) == []
+
+
+async def test_an_eviction_from_a_frozen_leader_cannot_hit_the_pod_that_has_taken_the_name(cluster, api_proxy):
+    await strand(cluster, in_lane("db", 2, objects.stateful_set, annotations={"evenkeel/rebalance": "on"}))
+    sleeper = await cluster.rebalance(kubeconfig=api_proxy.kubeconfig, lease_duration="1s", port=free_port())
+    await cluster.passes(1)
+    on_its_way = api_proxy.hold("/eviction$")
+    successor = await cluster.rebalance(lease_duration="1s")
+    await offer(cluster, "db")
+    await until(lambda: on_its_way.hits)
+
+    sleeper.freeze()
+    await until(lambda: successor.metric("moves_total", outcome="landed"), "the next leader to make the move")
+    (moved,) = [pod for pod in await cluster.pods("db") if objects.node_of(pod) == "s-db"]
+    assert evictions_asked(api_proxy) == [name_of(moved)]
+    answered = api_proxy.hold("/eviction$", reply=True)
+    on_its_way.lift()
+    await until(lambda: answered.hits, "the API server to answer the late eviction")
+    answered.lift()
+    sleeper.thaw()
+    await stands_by(sleeper)
+
+    await cluster.settles("db", {"d-db": 1, "s-db": 1}, evictions=1)
+    assert cluster.recorder.fewest_ready("db") == 1
