@@ -1,12 +1,12 @@
 """The hard rules that other pods impose: required affinity and anti-affinity, and `DoNotSchedule` spread."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from extender.model import kinds
 from extender.model.nodes import Node
-from extender.model.pods import Pod
+from extender.model.pods import Pod, Shape
 from extender.model.spec import PodTerm
-from extender.policy.topology import Domains, domains_of, pods_matching, within_skew
+from extender.policy.topology import Domains, count_live, within_skew
 from extender.state.catalog import Catalog
 from extender.state.cluster import NAMESPACE_NAME, Cluster
 
@@ -26,62 +26,70 @@ class Neighbours:
         self.own: list[Rule] = []
         self.unknown: str | None = None
         self._cluster, self._catalog, self._pod = cluster, catalog, pod
-        self._dependants: list[tuple[Pod, PodTerm]] = []
+        self._dependants: list[tuple[Shape, PodTerm]] = []
         shape, spec = pod.shape, pod.shape.spec
 
         for term in spec.anti_affinity:
-            self._keep_away(term, pods_matching(cluster, term, ""), "breaks the pod's required anti-affinity", surge)
+            self._keep_away(term, list(cluster.shapes_matching(term)), "breaks the pod's required anti-affinity", surge)
         for other, term in cluster.terms_about(shape):
             if not (self._blind(term) or cluster.covers(term, shape.namespace)):
                 continue
             if term in other.spec.anti_affinity:
-                self._keep_away(term, cluster.pods_shaped(other), "breaks another pod's required anti-affinity", surge)
+                self._keep_away(term, [other], "breaks another pod's required anti-affinity", surge)
             if term in other.spec.affinity:
-                self._dependants += [(p, term) for p in cluster.pods_shaped(other) if p.uid != pod.uid]
+                self._dependants.append((other, term))
         if spec.affinity:
             self._keep_beside(spec.affinity)
         for spread in spec.hard_spread:
             # A surge leaves the old pod running, and counted unless the constraint goes by the label that it loses.
             counts_old = surge and not spread.term.selector.names("pod-template-hash")
-            matching = pods_matching(cluster, spread.term, "" if counts_old else pod.uid)
-            domains = within_skew(cluster, shape, spread, spec.hard_spread, (p for p in matching if not p.terminating))
+            matching = cluster.shapes_matching(spread.term)
+            domains = within_skew(cluster, shape, spread, spec.hard_spread, matching, "" if counts_old else pod.uid)
             self.lasting.append((domains, f"breaks the pod's topology spread constraint on {domains.key}"))
         if any(map(self._blind, spec.affinity + spec.anti_affinity)):
             self.unknown = "its pod affinity selects namespaces by label, and we cannot see namespaces"
 
-    def stranded_by(self, source: Node, target: Node) -> Pod | None:
-        """A pod whose required affinity only this pod satisfies, and would no longer."""
-        for dependant, term in self._dependants:
+    def stranded_by(self, source: Node, target: Node) -> Shape | None:
+        """Pods whose required affinity only this pod satisfies, and would no longer."""
+        cluster, uid = self._cluster, self._pod.uid
+        for dependants, term in self._dependants:
             key = term.topology_key
             domain = source.labels.get(key)
-            if domain == target.labels.get(key) or domain not in domains_of(self._cluster, key, [dependant]):
-                continue
-            others = (p for p in pods_matching(self._cluster, term, self._pod.uid) if not p.terminating)
-            if not dependant.terminating and domain not in domains_of(self._cluster, key, others):
-                return dependant
+            relies = domain != target.labels.get(key) and domain in count_live(cluster, [dependants], key, uid)
+            if relies and domain not in count_live(cluster, cluster.shapes_matching(term), key, uid):
+                return dependants
         return None
 
-    def _keep_away(self, term: PodTerm, others: Iterable[Pod], why: str, surge: bool) -> None:
-        lasting, passing, own = list[Pod](), list[Pod](), list[Pod]()
-        for other in others:
-            itself = other.uid == self._pod.uid and not surge
-            (own if itself else passing if other.terminating else lasting).append(other)
-        for rules, pods in ((self.lasting, lasting), (self.passing, passing), (self.own, own)):
-            if pods:
-                key = term.topology_key
-                rules.append((Domains(key, domains_of(self._cluster, key, pods), inside=False), why))
+    def _keep_away(self, term: PodTerm, others: list[Shape], why: str, surge: bool) -> None:
+        key = term.topology_key
+        lasting = count_live(self._cluster, others, key, "" if surge else self._pod.uid)
+        for rules, domains in (
+            (self.lasting, lasting),
+            (self.passing, self._terminating(others, key)),
+            (self.own, () if surge else self._own_domain(others, key)),
+        ):
+            if domains:
+                rules.append((Domains(key, domains, inside=False), why))
 
     def _keep_beside(self, terms: tuple[PodTerm, ...]) -> None:
         """One pod has to match every term. The first pod of a group that attracts itself may go anywhere."""
         cluster, why = self._cluster, "does not meet the pod's required pod affinity"
-        matching = [p for p in pods_matching(cluster, terms[0], "") if all(cluster.selects(t, p.shape) for t in terms)]
-        staying = [p for p in matching if not p.terminating and p.uid != self._pod.uid]
-        first = not staying and all(cluster.selects(term, self._pod.shape) for term in terms)
-        for key in {term.topology_key for term in terms}:
-            if first and not matching:
-                self.lasting.append((Domains(key, set(), inside=False, needs_label=True), why))
-            else:
-                self.lasting.append((Domains(key, domains_of(cluster, key, matching if first else staying), True), why))
+        others = [s for s in cluster.shapes_matching(terms[0]) if all(cluster.selects(term, s) for term in terms)]
+        keys = {term.topology_key for term in terms}
+        domains: dict[str, Collection[str]] = {key: count_live(cluster, others, key, self._pod.uid) for key in keys}
+        first = not any(domains.values()) and all(cluster.selects(term, self._pod.shape) for term in terms)
+        if first:  # Unless the pods that are leaving, the old one among them, are still there to attract it.
+            domains = {key: self._terminating(others, key) | self._own_domain(others, key) for key in keys}
+        anywhere = first and not any(domains.values())
+        self.lasting += [(Domains(key, domains[key], inside=not anywhere, needs_label=True), why) for key in keys]
+
+    def _terminating(self, shapes: list[Shape], key: str) -> set[str]:
+        return {domain for shape in shapes for domain in self._cluster.tally(shape, key).terminating}
+
+    def _own_domain(self, shapes: list[Shape], key: str) -> set[str]:
+        old = self._cluster.pods.get(self._pod.uid)
+        host = self._cluster.hosts.get(old.node) if old and old.shape in shapes else None
+        return {host.node.labels[key]} if host and key in host.node.labels else set()
 
     def _blind(self, term: PodTerm) -> bool:
         selector = term.namespace_selector

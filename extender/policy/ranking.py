@@ -18,6 +18,7 @@ Merit = tuple[int, bool, int, int]  # Health, misses the floor, minus the wishes
 Candidates = Callable[[Group], Iterable[str]]  # The nodes of a group that may be chosen, in the group's order.
 
 name_of = itemgetter(2)
+_first = itemgetter(0)
 _NO_REPLICAS = Replicas()
 
 
@@ -130,14 +131,12 @@ class Ranking:
         """
         hosts, wishes, spread = self._cluster.hosts, self._wishes, self._spread
         by_node, own_node, vary = self._by_node, self._own_node, wishes.vary
-        bounds = [(self._bound(group, by_grounds), group) for group in self._cluster.nodes.groups()]
-        bounds.sort(key=itemgetter(0))
         winner: Host | None = None
         merit = better_than
-        for bound, group in bounds:
+        for bound, group in self._bounds(by_grounds):
             if merit is not None and (bound > merit or (bound == merit and winner is None)):
                 break
-            taints = 0 if by_grounds else wishes.for_taints(group)
+            taints = wishes.for_taints(group) if group.soft_taints and not by_grounds else 0
             found, lowest = "", (0, 0)
             ideal = (bound[2], 0)
             for name in candidates(group):
@@ -159,17 +158,20 @@ class Ranking:
                     winner, merit = host, offer
         return winner
 
-    def _bound(self, group: Group, by_grounds: bool) -> Merit:
-        """No node of the group has a lower merit."""
-        wishes, zone = self._wishes, group.zone
-        most = wishes.most_for_nodes(group) if wishes.vary else 0
-        health = group.health
-        if by_grounds:
-            health = health == UNHEALTHY
-        elif wishes.vary or group.soft_taints:
-            most += wishes.most_for_neighbours(group) + wishes.for_taints(group)
-        cost = self._pool * group.pool + self._zone * (self._by_zone.get(zone, 0) - (zone == self._own_zone))
-        return health, self.below_floor and group.pool != self._on_demand, -most, cost
+    def _bounds(self, by_grounds: bool) -> list[tuple[Merit, Group]]:
+        """Each group with a merit that none of its nodes can beat, the most promising first."""
+        wishes, by_zone, own_zone, bounds = self._wishes, self._by_zone, self._own_zone, []
+        for group in self._cluster.nodes.groups():
+            health, zone, most = group.health, group.zone, 0
+            if wishes.vary or group.soft_taints:
+                most = wishes.most_for_nodes(group)
+                if not by_grounds:
+                    most += wishes.most_for_neighbours(group) + wishes.for_taints(group)
+            cost = self._pool * group.pool + self._zone * (by_zone.get(zone, 0) - (zone == own_zone))
+            misses_floor = self.below_floor and group.pool != self._on_demand
+            bounds.append(((health == UNHEALTHY if by_grounds else health, misses_floor, -most, cost), group))
+        bounds.sort(key=_first)
+        return bounds
 
 
 def among(names: set[str]) -> Candidates:

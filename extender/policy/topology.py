@@ -1,19 +1,21 @@
 """Counting other pods by topology domain, for affinity and spread, whether required or preferred."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from extender.model.nodes import Node, NodeAffinity, Toleration, untolerated
-from extender.model.pods import Pod, Shape
-from extender.model.spec import PodTerm, Spread
+from extender.model.pods import Shape
+from extender.model.spec import Spread
 from extender.state.cluster import Cluster
+from extender.state.nodes import NodeTest
+from extender.state.tallies import bump
 
 
 class Domains(NamedTuple):
     """A condition on one node label: its value is among `values`, or is not."""
 
     key: str
-    values: set[str]
+    values: Collection[str]
     inside: bool
     needs_label: bool = False
 
@@ -38,38 +40,39 @@ class _Eligible(NamedTuple):
         )
 
 
-def pods_matching(cluster: Cluster, term: PodTerm, without: str) -> Iterator[Pod]:
-    """The bound pods that a term selects, terminating ones included, but for the pod with the UID `without`."""
-    for shape in cluster.shapes_matching(term):
-        for pod in cluster.pods_shaped(shape):
-            if pod.node and pod.uid != without:
-                yield pod
-
-
-def domains_of(cluster: Cluster, key: str, pods: Iterable[Pod]) -> set[str]:
-    hosts = cluster.hosts
-    nodes = {pod.node for pod in pods}
-    return {value for name in nodes if name in hosts and (value := hosts[name].node.labels.get(key)) is not None}
+def count_live(
+    cluster: Cluster, shapes: Iterable[Shape], key: str, without: str, test: NodeTest | None = None
+) -> dict[str, int]:
+    """The live pods of these shapes by domain, but for the pod with the UID `without`."""
+    left_out, counts = cluster.pods.get(without), dict[str, int]()
+    for shape in shapes:
+        tally = cluster.tally(shape, key, test)
+        if counts:
+            for domain, count in tally.live.items():
+                bump(counts, domain, count)
+        else:
+            counts = tally.live.copy()
+        if left_out and left_out.shape is shape and not left_out.terminating and left_out.node in cluster.hosts:
+            own = tally.domain(cluster.hosts[left_out.node].node)
+            if own is not None:
+                bump(counts, own, -1)
+    return counts
 
 
 def within_skew(
-    cluster: Cluster, shape: Shape, spread: Spread, siblings: tuple[Spread, ...], pods: Iterable[Pod]
+    cluster: Cluster, shape: Shape, spread: Spread, siblings: tuple[Spread, ...], others: Iterable[Shape], without: str
 ) -> Domains:
-    """Where one more pod of this shape keeps the skew of `pods` within the constraint's limit."""
-    key, spec = spread.term.topology_key, shape.spec
-    eligible = cluster.nodes.select(
-        _Eligible(
-            tuple(other.term.topology_key for other in siblings),
-            spec.node_affinity if spread.honors_affinity else None,
-            spec.tolerations if spread.honors_taints else None,
-        )
+    """Where one more pod of this shape keeps the skew of the `others` within the constraint's limit."""
+    key, spec, selector = spread.term.topology_key, shape.spec, spread.term.selector
+    eligible = _Eligible(
+        tuple([other.term.topology_key for other in siblings]),
+        spec.node_affinity if spread.honors_affinity else None,
+        spec.tolerations if spread.honors_taints else None,
     )
-    counts: dict[str, int] = {}
-    for pod in pods if spread.term.selector.requirements else ():  # The scheduler counts none for an empty selector.
-        if pod.node in eligible.names:
-            value = cluster.hosts[pod.node].node.labels[key]
-            counts[value] = counts.get(value, 0) + 1
-    domains = eligible.domains(key, cluster.hosts)
+    # The scheduler counts no pods for an empty selector.
+    counts = count_live(cluster, others, key, without, eligible) if selector.requirements else {}
+    domains = cluster.nodes.select(eligible).domains(key, cluster.hosts)
     fewest = min(counts.values()) if counts and len(counts) == domains >= spread.min_domains else 0
-    most = fewest + spread.max_skew - spread.term.selector.matches(shape.labels)
-    return Domains(key, {value for value, count in counts.items() if count > most}, inside=False, needs_label=True)
+    most = fewest + spread.max_skew - selector.matches(shape.labels)
+    over = {value for value, count in counts.items() if count > most} if most else counts
+    return Domains(key, over, inside=False, needs_label=True)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from extender.model.nodes import ZONE, Node, untolerated
-from extender.model.pods import Pod
+from extender.model.pods import Pod, Shape
 from extender.model.spec import PodTerm
-from extender.policy.topology import Domains, domains_of, pods_matching, within_skew
+from extender.policy.topology import Domains, count_live, within_skew
 from extender.state.cluster import Cluster
 from extender.state.nodes import Group
 
@@ -34,11 +34,15 @@ class Wishes:
 
     def for_node(self, node: Node) -> int:
         """Preferred node affinity."""
-        return sum([weight for weight, selection in self._nodes if node.name in selection.names])
+        return sum([weight for weight, selection in self._nodes if node.name in selection.names]) if self._nodes else 0
 
     def for_neighbours(self, node: Node) -> int:
         """Preferred pod affinity and anti-affinity, and `ScheduleAnyway` spread."""
-        return sum([weight for weight, domains in self._pods if domains.admits(node.labels.get(domains.key))])
+        met = 0
+        for weight, domains in self._pods:
+            if domains.admits(node.labels.get(domains.key)):
+                met += weight
+        return met
 
     def for_taints(self, group: Group) -> int:
         """Zero, or less for each `PreferNoSchedule` taint that the pod does not tolerate."""
@@ -46,7 +50,7 @@ class Wishes:
 
     def most_for_nodes(self, group: Group) -> int:
         """No node of the group has a higher `for_node`."""
-        return sum([weight for weight, selection in self._nodes if group in selection.groups])
+        return sum([weight for weight, selection in self._nodes if group in selection.groups]) if self._nodes else 0
 
     def most_for_neighbours(self, group: Group) -> int:
         """No node of the group has a higher `for_neighbours`."""
@@ -60,13 +64,13 @@ class Wishes:
 
 
 def _about_pods(cluster: Cluster, pod: Pod) -> Iterator[tuple[int, Domains]]:
-    def staying(term: PodTerm) -> list[Pod]:
-        others = pods_matching(cluster, term, pod.uid)
-        return [other for other in others if not (other.terminating or other.shape.rules.surge_record)]
+    def staying(term: PodTerm) -> list[Shape]:
+        return [shape for shape in cluster.shapes_matching(term) if not shape.rules.surge_record]
 
     spec = pod.shape.spec
     for wishes, inside in ((spec.affinity_wishes, True), (spec.anti_affinity_wishes, False)):
         for weight, term in wishes:
-            yield weight, Domains(term.topology_key, domains_of(cluster, term.topology_key, staying(term)), inside)
+            key = term.topology_key
+            yield weight, Domains(key, count_live(cluster, staying(term), key, pod.uid), inside)
     for spread in spec.soft_spread:
-        yield UNWEIGHTED, within_skew(cluster, pod.shape, spread, spec.soft_spread, staying(spread.term))
+        yield UNWEIGHTED, within_skew(cluster, pod.shape, spread, spec.soft_spread, staying(spread.term), pod.uid)

@@ -33,9 +33,9 @@ class Situation:
 
 class Gates:
     def __init__(self, situation: Situation, vacancies: Vacancies) -> None:
-        self.planned: Counter[str] = Counter()  # Moves so far in this plan, by workload.
+        self.planned: Counter[str] = Counter()  # Moves so far in this plan, by controller.
         self._situation, self._vacancies = situation, vacancies
-        self._unsteady: dict[str, Refusal | None] = {}
+        self._standing: dict[tuple[Shape, bool], Refusal | None] = {}
         self._queue: list[tuple[Fit, list[Pod]]] | None = None
 
     def wants_surge(self, shape: Shape) -> bool:
@@ -60,23 +60,32 @@ class Gates:
         return None
 
     def workload_refusal(self, pod: Pod, workload: Workload, target: Host, *, surging: bool) -> Refusal | None:
+        ledger, now = self._situation.ledger, self._situation.now
+        if (pod.shape, surging) not in self._standing:
+            self._standing[pod.shape, surging] = self._standing_refusal(pod.shape, workload, surging)
+        if refusal := self._standing[pod.shape, surging]:
+            return refusal
+        limit = 2 * workload.replicas
+        if ledger.moves_made(workload, now) + self.planned[workload.owner.uid] >= limit:
+            return Block.MOVE_LIMIT, f"its workload has had its {limit} moves for this hour"
+        return ledger.backed_off(workload, target.node, now)
+
+    def _standing_refusal(self, shape: Shape, workload: Workload, surging: bool) -> Refusal | None:
+        """What no move in this plan can change."""
         situation, uid = self._situation, workload.owner.uid
-        catalog, ledger = situation.catalog, situation.ledger
+        catalog = situation.catalog
         if uid not in situation.mid_move:
-            if uid in ledger.flights:
+            if uid in situation.ledger.flights:
                 return Block.NOT_READY, "the replacement from its workload's last move is not Ready"
-            if uid not in self._unsteady:
-                self._unsteady[uid] = workload.unsteady(situation.cluster, catalog)
-            if refusal := self._unsteady[uid] or budget_refusal(pod.shape, catalog, surge=surging):
+            if refusal := workload.unsteady(situation.cluster, catalog) or budget_refusal(
+                shape, catalog, surge=surging
+            ):
                 return refusal
-        if any(kind is kinds.BUDGET and key.startswith(f"{pod.shape.namespace}/") for kind, key in catalog.odd):
+        if any(kind is kinds.BUDGET and key.startswith(f"{shape.namespace}/") for kind, key in catalog.odd):
             return Block.BUDGET, "its namespace has a PodDisruptionBudget that we cannot read"
         if uid in situation.refused:
             return Block.REFUSED, f"the API server refused its last move: {situation.refused[uid]}"
-        limit = 2 * workload.replicas
-        if ledger.moves_made(workload, situation.now) + self.planned[workload.top.uid] >= limit:
-            return Block.MOVE_LIMIT, f"its workload has had its {limit} moves for this hour"
-        return ledger.backed_off(workload, target.node, situation.now)
+        return None
 
     def pending_for(self, host: Host) -> list[Pod]:
         """The Pending pods that could take room on this node."""

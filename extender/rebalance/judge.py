@@ -23,6 +23,7 @@ class Judge:
         self.vacancies = Vacancies(situation.cluster, situation.catalog)
         self.gates = Gates(situation, self.vacancies)
         self.emptying = set(situation.ledger.emptied)
+        self._refusals: dict[Shape, Refusal | None] = {}
         self._models: dict[Shape, tuple[Shape, Workload | None]] = {}
 
     def model(self, pod: Pod) -> tuple[Pod, Workload | None]:
@@ -44,8 +45,11 @@ class Judge:
             return f"{pod.node} is over its cap of {cap} (evenkeel/max-per-node)"
         return None
 
-    def verdict(self, pod: Pod, *, expected: Sequence[Move] = ()) -> Move | Stay | None:
-        """None if no node is better, room or not. Room is left for the `expected` moves, which have not started."""
+    def verdict(self, pod: Pod, *, expected: Sequence[Move] = (), moves_only: bool = False) -> Move | Stay | None:
+        """None if no node is better, room or not. Room is left for the `expected` moves, which have not started.
+
+        `moves_only` saves the search that tells a pod that wants nothing from one that finds no room.
+        """
         situation = self.situation
         cluster, settings = situation.cluster, situation.settings
         source = cluster.hosts[pod.node]
@@ -54,10 +58,10 @@ class Judge:
         protected = protection(pod, settings, situation.now) if pod.shape.precious else None
         ranking = Ranking(cluster, settings.policy, model, pool_term=True if protected else None)
         breach = self.breach(pod, source)
-        wanted = ranking.best(healthy, better_than=ranking.grounds(source), by_grounds=True)
-        if wanted is None and not breach:
+        wanted = None if moves_only else ranking.best(healthy, better_than=ranking.grounds(source), by_grounds=True)
+        if wanted is None and not breach and not moves_only:
             return None
-        if refusal := protected or protection(pod, settings, situation.now) or self._unmovable(source, workload):
+        if refusal := protected or self._unmovable(pod, source, workload):
             return Stay(pod, *refusal, depends_on=_FIXED)
         assert workload is not None
 
@@ -73,7 +77,7 @@ class Judge:
         own = ranking.terms(source)
         target = self._landing(ranking, fit, workload, None if breach else own.merit)
         if target is None:
-            return self._nowhere(pod, model, ranking, fit, wanted, breach)
+            return None if moves_only else self._nowhere(pod, model, ranking, fit, wanted, breach)
 
         name, there = target.node.name, ranking.terms(target)
         if loss := self._loss(own, there, target, forced=bool(breach)):
@@ -89,13 +93,17 @@ class Judge:
             return Stay(pod, *refusal, name, motive)
         return Move(pod, name, motive, reason, surging, model._replace(node=name), own.cost - there.cost)
 
-    def _unmovable(self, source: Host, workload: Workload | None) -> Refusal | None:
-        if source.node.do_not_disrupt:
+    def _unmovable(self, pod: Pod, source: Host, workload: Workload | None) -> Refusal | None:
+        if pod.shape not in self._refusals:  # The one protection that differs within a shape, a pin, has been checked.
+            situation = self.situation
+            refusal = protection(pod, situation.settings, situation.now)
+            if workload and not refusal:
+                obstacle = workload.template and template_obstacle(workload.template, situation.settings)
+                refusal = (Block.FIT_UNKNOWN, obstacle) if obstacle else workload.gone(situation.catalog)
+            self._refusals[pod.shape] = refusal
+        if source.node.do_not_disrupt and not self._refusals[pod.shape]:
             return Block.PROTECTED, "its node is annotated karpenter.sh/do-not-disrupt"
-        assert workload is not None
-        if workload.template and (obstacle := template_obstacle(workload.template, self.situation.settings)):
-            return Block.FIT_UNKNOWN, obstacle
-        return workload.gone(self.situation.catalog)
+        return self._refusals[pod.shape]
 
     def _landing(self, ranking: Ranking, fit: Fit, workload: Workload, own: Merit | None) -> Host | None:
         """The policy's winner for the replacement, if it beats the pod's own node."""
@@ -172,8 +180,10 @@ class Judge:
             return Block.GATHERS, f"moving it would gather all replicas on one node, {name}"
         if motive is Motive.SPREAD and name in self.emptying:
             return Block.EMPTYING, f"moving it would refill {name}, which is being emptied for a cheaper pool"
-        if dependant := fit.neighbours.stranded_by(source.node, target.node):
-            return Block.PROTECTED, f"the required pod affinity of {dependant.key} depends on it"
+        if dependants := fit.neighbours.stranded_by(source.node, target.node):
+            pods = self.situation.cluster.pods_shaped(dependants)
+            who = dependants.owner.name if dependants.owner else min(pod.name for pod in pods)
+            return Block.PROTECTED, f"the required pod affinity of {dependants.namespace}/{who} depends on it"
         return None
 
     def _wait(self, fit: Fit, target: Host, expected: Sequence[Move]) -> Refusal | None:

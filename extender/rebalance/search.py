@@ -94,14 +94,18 @@ class Search:
         if first and self._content.get(uid) == digest:
             return
         stays, restless = [], False
-        for pods in self._alike(uid):
+        for _, pods in self._worst_first(uid):
             held: dict[str, Stay] = {}  # By node.
             for pod in pods:
                 verdict = held.get(pod.node) or self._judge.verdict(pod)
                 restless = restless or verdict is not None
                 yield
                 if isinstance(verdict, Move):
-                    movers[self._tier(verdict)][uid] = None  # The others will be judged when it has moved.
+                    tier = self._tier(verdict)
+                    movers[tier][uid] = None
+                    if tier == _URGENT:
+                        movers[_POOL][uid] = None  # It keeps its turn in the order in which nodes are emptied.
+                    return  # Its other pods will be judged when this one has moved.
                 if not isinstance(verdict, Stay):
                     break
                 held[pod.node] = verdict
@@ -115,6 +119,20 @@ class Search:
         return bool(self._freed) and any(
             stay.depends_on is None or not stay.depends_on.isdisjoint(self._freed) for stay in self._stays[uid]
         )
+
+    def _worst_first(self, uid: str) -> list[tuple[tuple[bool, int, int, int], list[Pod]]]:
+        """The sets of `_alike`, each with how badly it is placed."""
+        cluster, judge, sets = self._cluster, self._judge, self._alike(uid)
+        if not sets:
+            return []
+        # A stranger's view of the nodes has nobody left out, so it is the same for all of them.
+        view = Ranking(cluster, self._situation.settings.policy, Pod("", "", "", judge.model(sets[0][0])[0].shape))
+        ranked = []
+        for pods in sets:
+            host = cluster.hosts[pods[0].node]
+            health, _, wishes, cost = view.grounds(host)
+            ranked.append(((judge.breach(pods[0], host) is not None, health, wishes, cost), pods))
+        return sorted(ranked, key=itemgetter(0), reverse=True)
 
     def _alike(self, uid: str) -> list[list[Pod]]:
         """A controller's pods, in sets that are equally well placed: if one has no better node, none has.
@@ -130,12 +148,11 @@ class Search:
                 continue
             tests: list[NodeTest] = [term for _, term in self._judge.model(pods[0])[0].shape.spec.node_wishes]
             tests += [shape.spec.node_affinity] if shape.spec.node_affinity != _ANY_NODE else []
-            for pod in pods:
+            ready = sorted([pod for pod in pods if pod.ready_since is not None], key=attrgetter("ready_since", "name"))
+            for pod in ready + [pod for pod in pods if pod.ready_since is None]:
                 host = hosts[pod.node]
                 passed = tuple([test.matches(host.node) for test in tests]) if tests else ()
                 sets.setdefault((shape, host.group, replicas.by_node[pod.node], passed), []).append(pod)
-        for pods in sets.values():
-            pods.sort(key=_seniority)
         return sorted(sets.values(), key=lambda pods: _seniority(pods[0]))
 
     def _settle(self, owners: list[str], tier: int) -> Steps:
@@ -147,20 +164,11 @@ class Search:
 
     def _move_worst(self, uid: str, accept: Callable[[Move], bool]) -> Generator[None, None, bool]:
         cluster, judge = self._cluster, self._judge
-        sets = self._alike(uid)
-        # A stranger's view of the nodes has nobody left out, so it orders the pods by how badly they are placed.
-        view = Ranking(cluster, self._situation.settings.policy, judge.model(sets[0][0])[0]._replace(uid=""))
-
-        def badness(pod: Pod) -> tuple[bool, int, int, int]:
-            host = cluster.hosts[pod.node]
-            health, _, wishes, cost = view.grounds(host)
-            return judge.breach(pod, host) is not None, health, wishes, cost
-
         # Taking the largest saving each time is what keeps the moves fewest. A pod saves one zone weight more by
         # staying in its zone, so the worst pod of another zone may still beat the worst pod of all.
         by_zone: dict[str, Move] = {}
         good_enough = None
-        for placed, pods in sorted(((badness(pods[0]), pods) for pods in sets), key=itemgetter(0), reverse=True):
+        for placed, pods in self._worst_first(uid):
             if good_enough is not None and placed <= good_enough:
                 break
             zone = cluster.hosts[pods[0].node].group.zone
@@ -192,7 +200,7 @@ class Search:
         for *_, name in sorted(order):
             pods = [pod for pod in cluster.hosts[name].pods if pod.shape.owner and pod.shape.owner.uid in chosen]
             for pod in sorted(pods, key=lambda pod: (-pod.shape.spec.requests.cpu, _seniority(pod))):
-                verdict = None if pod.terminating else self._judge.verdict(pod)
+                verdict = None if pod.terminating else self._judge.verdict(pod, moves_only=True)
                 if isinstance(verdict, Move) and self._tier(verdict) <= _POOL:
                     self._make(verdict)
                 yield
@@ -203,7 +211,7 @@ class Search:
         self.plan.moves.append(move)
         self.rounds_moved.setdefault(workload.owner.uid, set()).add(self._round)
         self._draft.put(move.replacement._replace(ready_since=self._situation.now))
-        self._judge.gates.planned[workload.top.uid] += 1
+        self._judge.gates.planned[workload.owner.uid] += 1
         self._judge.vacancies.freed(source.group)
         self._freed.add(source.group)
         if move.motive is Motive.POOL and source.group.pool == self._cluster.nodes.on_demand:

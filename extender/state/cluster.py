@@ -11,7 +11,8 @@ from extender.model.nodes import Node
 from extender.model.pods import Pod, Shape
 from extender.model.spec import PodTerm
 from extender.state.labels import SelectorIndex, ShapeIndex
-from extender.state.nodes import Host, NodeIndex, Pools
+from extender.state.nodes import Host, NodeIndex, NodeTest, Pools
+from extender.state.tallies import KEPT_FOR_A_SHAPE, Tally, bump
 
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _ANY_NAMESPACE = ""
@@ -44,6 +45,7 @@ class Cluster:
         self._by_shape: dict[Shape, dict[str, Pod]] = {}
         self._by_namespace: dict[str, ShapeIndex] = {}
         self._required_terms: SelectorIndex[tuple[Shape, PodTerm]] = SelectorIndex()
+        self._tallies: dict[Shape, dict[tuple[str, NodeTest | None], Tally]] = {}
         self._homeless: dict[str, list[Pod]] = {}  # By the name of a node that we do not know.
 
     def put_pod(self, pod: Pod) -> None:
@@ -90,6 +92,18 @@ class Cluster:
             if index := self._by_namespace.get(name):
                 yield from index.matching(term.selector)
 
+    def tally(self, shape: Shape, key: str, test: NodeTest | None = None) -> Tally:
+        tallies = self._tallies.setdefault(shape, {})
+        tally = tallies.get((key, test))
+        if tally is None:
+            if len(tallies) >= KEPT_FOR_A_SHAPE:
+                tallies.clear()
+            tally = tallies[key, test] = Tally(key, test)
+            for pod in self.pods_shaped(shape):
+                if host := self.hosts.get(pod.node):
+                    tally.count(host.node, pod, 1)
+        return tally
+
     def terms_about(self, shape: Shape) -> Iterator[tuple[Shape, PodTerm]]:
         """Required affinity and anti-affinity terms, anyone's, whose label selector matches this shape."""
         yield from self._required_terms.matching(shape.namespace, shape.labels)
@@ -125,6 +139,7 @@ class Cluster:
         if self._by_shape[shape]:
             return
         del self._by_shape[shape]
+        self._tallies.pop(shape, None)
         self._by_namespace[shape.namespace].remove(shape)
         if not self._by_namespace[shape.namespace].shapes:
             del self._by_namespace[shape.namespace]
@@ -141,7 +156,7 @@ class Cluster:
             replicas = self.owners[owner.uid]
             replicas.live += change
             if node:
-                _bump(replicas.by_node, node, change)
+                bump(replicas.by_node, node, change)
         if owner is None:
             _enrol(self.bare, pod, change)
         if pod.shape.rules.surge_record:
@@ -160,10 +175,13 @@ class Cluster:
     def _count_on(self, host: Host, pod: Pod, change: int) -> None:
         host.count(pod, change)
         self.nodes.unsorted.add(host)
+        if pod.shape in self._tallies:
+            for tally in self._tallies[pod.shape].values():
+                tally.count(host.node, pod, change)
         owner = pod.shape.owner
         if owner and not pod.terminating:
             replicas, group = self.owners[owner.uid], host.group
-            _bump(replicas.by_zone, group.zone, change)
+            bump(replicas.by_zone, group.zone, change)
             self.replicas_by_pool[group.pool] += change
             if group.pool == self.nodes.on_demand:
                 replicas.on_demand += change
@@ -174,13 +192,6 @@ def _required_terms(shape: Shape) -> set[tuple[str, PodTerm]]:
         (term.namespaces[0] if len(term.namespaces) == 1 and term.namespace_selector is None else _ANY_NAMESPACE, term)
         for term in shape.spec.affinity + shape.spec.anti_affinity
     }
-
-
-def _bump(counts: dict[str, int], key: str, change: int) -> None:
-    if count := counts.get(key, 0) + change:
-        counts[key] = count
-    else:
-        del counts[key]
 
 
 def _enrol(pods: dict[str, Pod], pod: Pod, change: int) -> None:

@@ -30,6 +30,12 @@ def picture(cluster, probes):
             for selection in [cluster.nodes.select(Admits(spec.tolerations, spec.node_affinity))]
         ],
         "matches": [set(cluster.shapes_matching(term)) for pod in probes for term in pod.shape.spec.anti_affinity],
+        "tallies": {
+            shape: [
+                (tally.live, tally.terminating) for tally in (cluster.tally(shape, key) for key in ("disk", "tier"))
+            ]
+            for shape in {pod.shape for pod in cluster.pods.values()}
+        },
         "terms": [set(cluster.terms_about(pod.shape)) for pod in probes],
     }
 
@@ -77,7 +83,9 @@ def test_after_any_events_the_cache_equals_one_built_from_scratch(batch):
                 store.remove(kind, key)
         cluster = store.cluster
         private = (cluster._by_shape, cluster._by_namespace, cluster._homeless, cluster._required_terms._by_anchor)
-        assert not any((*private, cluster.owners, cluster.nodes.groups(), store.assumptions._tries)), seed
+        assert not any(
+            (*private, cluster._tallies, cluster.owners, cluster.nodes.groups(), store.assumptions._tries)
+        ), seed
 
 
 @pytest.fixture
