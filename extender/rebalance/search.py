@@ -4,25 +4,24 @@ Each move strictly lowers its workload's sum of grounds, which is bounded, so pl
 Planning is a generator of small steps, so that a server can answer the scheduler in between.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass, field
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 
-from extender.model.nodes import NodeAffinity
 from extender.model.pods import Pod
-from extender.policy.ranking import Ranking
+from extender.rebalance.alike import Alike, seniority
 from extender.rebalance.draft import Draft
 from extender.rebalance.gates import Situation
 from extender.rebalance.judge import Judge
-from extender.rebalance.verdicts import Motive, Move, Stay
+from extender.rebalance.verdicts import Block, Motive, Move, Stay
 from extender.rebalance.workload import Workload
-from extender.state.nodes import Group, Host, NodeTest
+from extender.state.nodes import Group, Host
 
 Steps = Generator[None, None, None]
 # The order of work. Spread comes last, and among on-demand nodes last of all, because a pod that is about to find a
 # cheaper node should not be moved twice.
 _URGENT, _POOL, _SPREAD, _SPREAD_ON_DEMAND = range(4)
-_ANY_NODE = NodeAffinity()
+_WHEREVER_IT_IS = (Block.NOT_OURS, Block.NOT_RECREATED, Block.OPT_IN)
 
 
 @dataclass
@@ -94,10 +93,10 @@ class Search:
         if first and self._content.get(uid) == digest:
             return
         stays, restless = [], False
-        for _, pods in self._worst_first(uid):
-            held: dict[str, Stay] = {}  # By node.
+        for _, pods in Alike(self._judge, uid).worst_first():
+            held: dict[str, Stay] = {}  # By node, and under "" one that holds on any node.
             for pod in pods:
-                verdict = held.get(pod.node) or self._judge.verdict(pod)
+                verdict = held.get("") or held.get(pod.node) or self._judge.verdict(pod)
                 restless = restless or verdict is not None
                 yield
                 if isinstance(verdict, Move):
@@ -108,7 +107,7 @@ class Search:
                     return  # Its other pods will be judged when this one has moved.
                 if not isinstance(verdict, Stay):
                     break
-                held[pod.node] = verdict
+                held["" if verdict.block in _WHEREVER_IT_IS else pod.node] = verdict
                 stays.append(Stay(pod, *verdict[1:]))
         if stays:
             self._stays[uid] = stays
@@ -120,55 +119,22 @@ class Search:
             stay.depends_on is None or not stay.depends_on.isdisjoint(self._freed) for stay in self._stays[uid]
         )
 
-    def _worst_first(self, uid: str) -> list[tuple[tuple[bool, int, int, int], list[Pod]]]:
-        """The sets of `_alike`, each with how badly it is placed."""
-        cluster, judge, sets = self._cluster, self._judge, self._alike(uid)
-        if not sets:
-            return []
-        # A stranger's view of the nodes has nobody left out, so it is the same for all of them.
-        view = Ranking(cluster, self._situation.settings.policy, Pod("", "", "", judge.model(sets[0][0])[0].shape))
-        ranked = []
-        for pods in sets:
-            host = cluster.hosts[pods[0].node]
-            health, _, wishes, cost = view.grounds(host)
-            ranked.append(((judge.breach(pods[0], host) is not None, health, wishes, cost), pods))
-        return sorted(ranked, key=itemgetter(0), reverse=True)
-
-    def _alike(self, uid: str) -> list[list[Pod]]:
-        """A controller's pods, in sets that are equally well placed: if one has no better node, none has.
-
-        Each set has its longest-Ready pod first.
-        """
-        hosts, replicas = self._cluster.hosts, self._cluster.owners[uid]
-        sets: dict[object, list[Pod]] = {}
-        for shape in replicas.shapes:
-            pods = [pod for pod in self._cluster.pods_shaped(shape) if pod.node in hosts and not pod.terminating]
-            if len(pods) < 2 or shape.rules.pinned_by:  # A pin may have run out for some of them.
-                sets |= {pod.uid: [pod] for pod in pods}
-                continue
-            tests: list[NodeTest] = [term for _, term in self._judge.model(pods[0])[0].shape.spec.node_wishes]
-            tests += [shape.spec.node_affinity] if shape.spec.node_affinity != _ANY_NODE else []
-            ready = sorted([pod for pod in pods if pod.ready_since is not None], key=attrgetter("ready_since", "name"))
-            for pod in ready + [pod for pod in pods if pod.ready_since is None]:
-                host = hosts[pod.node]
-                passed = tuple([test.matches(host.node) for test in tests]) if tests else ()
-                sets.setdefault((shape, host.group, replicas.by_node[pod.node], passed), []).append(pod)
-        return sorted(sets.values(), key=lambda pods: _seniority(pods[0]))
-
     def _settle(self, owners: list[str], tier: int) -> Steps:
         # Within one workload the worst pod spreads first, whatever its pool, or it would only take another's place.
         last = _URGENT if tier == _URGENT else _SPREAD_ON_DEMAND
         for uid in sorted(owners, key=self._name):
-            while (yield from self._move_worst(uid, lambda move: self._tier(move) <= last)):
-                pass
+            alike = Alike(self._judge, uid)
+            while move := (yield from self._best_move(alike, last)):
+                self._make(move)
+                alike.regroup(move.pod.node, move.target)
 
-    def _move_worst(self, uid: str, accept: Callable[[Move], bool]) -> Generator[None, None, bool]:
+    def _best_move(self, alike: Alike, last_tier: int) -> Generator[None, None, Move | None]:
         cluster, judge = self._cluster, self._judge
         # Taking the largest saving each time is what keeps the moves fewest. A pod saves one zone weight more by
         # staying in its zone, so the worst pod of another zone may still beat the worst pod of all.
         by_zone: dict[str, Move] = {}
         good_enough = None
-        for placed, pods in self._worst_first(uid):
+        for placed, pods in alike.worst_first():
             if good_enough is not None and placed <= good_enough:
                 break
             zone = cluster.hosts[pods[0].node].group.zone
@@ -177,13 +143,11 @@ class Search:
                 yield
                 if verdict is None:
                     break
-                if isinstance(verdict, Move) and accept(verdict):
+                if isinstance(verdict, Move) and self._tier(verdict) <= last_tier:
                     by_zone[zone] = verdict
                     good_enough = good_enough or (*placed[:3], placed[3] - self._situation.settings.policy.zone)
                     break
-        if by_zone:
-            self._make(max(by_zone.values(), key=attrgetter("saving")))
-        return bool(by_zone)
+        return max(by_zone.values(), key=attrgetter("saving"), default=None)
 
     def _empty_nodes(self, owners: list[str]) -> Steps:
         """Moves to a cheaper pool go node by node: the dearest pool first, and in it the emptiest node first."""
@@ -199,7 +163,7 @@ class Search:
             yield
         for *_, name in sorted(order):
             pods = [pod for pod in cluster.hosts[name].pods if pod.shape.owner and pod.shape.owner.uid in chosen]
-            for pod in sorted(pods, key=lambda pod: (-pod.shape.spec.requests.cpu, _seniority(pod))):
+            for pod in sorted(pods, key=lambda pod: (-pod.shape.spec.requests.cpu, seniority(pod))):
                 verdict = None if pod.terminating else self._judge.verdict(pod, moves_only=True)
                 if isinstance(verdict, Move) and self._tier(verdict) <= _POOL:
                     self._make(verdict)
@@ -240,7 +204,3 @@ def workload_pods(host: Host) -> list[Pod]:
 def _load(host: Host) -> tuple[int, int]:
     pods = workload_pods(host)
     return sum(pod.shape.spec.requests.cpu for pod in pods), len(pods)
-
-
-def _seniority(pod: Pod) -> tuple[float, str]:
-    return float("inf") if pod.ready_since is None else pod.ready_since, pod.name

@@ -133,10 +133,11 @@ class NodeIndex:
 
     def groups(self) -> Sequence[Group]:
         """Every group, with its order up to date."""
-        while self.unsorted:
-            host = self.unsorted.pop()
-            self._unfile(host)
-            self._file(host)
+        if self.unsorted:
+            for host in self.unsorted:
+                self._unfile(host)
+                self._file(host)
+            self.unsorted.clear()  # Unlike `pop`, this shrinks a set that was once large.
         return list(self._groups.values())
 
     def select(self, test: NodeTest) -> Selection:

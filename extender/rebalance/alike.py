@@ -1,0 +1,68 @@
+"""A controller's pods, in sets that are equally well placed: if one has no better node, none has."""
+
+from bisect import insort
+from collections.abc import Hashable
+from operator import attrgetter, itemgetter
+
+from extender.model.nodes import NodeAffinity
+from extender.model.pods import Pod, Shape
+from extender.policy.ranking import Ranking
+from extender.rebalance.judge import Judge
+from extender.state.nodes import NodeTest
+
+Badness = tuple[bool, int, int, int]  # Breaks a rule of its own, is unhealthy, minus the node wishes met, cost.
+_ANY_NODE = NodeAffinity()
+
+
+class Alike:
+    """Each set has its longest-Ready pod first."""
+
+    def __init__(self, judge: Judge, owner_uid: str) -> None:
+        self._judge, self._cluster = judge, judge.situation.cluster
+        self._replicas = self._cluster.owners[owner_uid]
+        self._sets: dict[Hashable, list[Pod]] = {}
+        self._keys: dict[str, Hashable] = {}
+        self._tests: dict[Shape, list[NodeTest]] = {}
+        pods = [pod for pod in self._cluster.replicas_of(owner_uid) if pod.node in self._cluster.hosts]
+        ready = sorted([pod for pod in pods if pod.ready_since is not None], key=attrgetter("ready_since", "name"))
+        for pod in ready + [pod for pod in pods if pod.ready_since is None]:
+            self._set_for(pod).append(pod)
+
+    def worst_first(self) -> list[tuple[Badness, list[Pod]]]:
+        cluster, judge = self._cluster, self._judge
+        sets = sorted(filter(None, self._sets.values()), key=lambda pods: seniority(pods[0]))
+        if not sets:
+            return []
+        # A stranger's view of the nodes has nobody left out, so it is the same for all of them.
+        view = Ranking(cluster, judge.situation.settings.policy, Pod("", "", "", judge.model(sets[0][0])[0].shape))
+        ranked = []
+        for pods in sets:
+            host = cluster.hosts[pods[0].node]
+            health, _, wishes, cost = view.grounds(host)
+            ranked.append(((judge.breach(pods[0], host) is not None, health, wishes, cost), pods))
+        return sorted(ranked, key=itemgetter(0), reverse=True)
+
+    def regroup(self, *nodes: str) -> None:
+        """After a pod has moved between these nodes."""
+        for node in nodes:
+            for pod in self._cluster.hosts[node].pods:
+                if pod.uid in self._keys:
+                    old = self._sets[self._keys[pod.uid]]
+                    del old[[other.uid for other in old].index(pod.uid)]
+                    insort(self._set_for(pod), pod, key=seniority)
+
+    def _set_for(self, pod: Pod) -> list[Pod]:
+        shape, host = pod.shape, self._cluster.hosts[pod.node]
+        tests = self._tests.get(shape)
+        if tests is None:
+            tests = self._tests[shape] = [term for _, term in self._judge.model(pod)[0].shape.spec.node_wishes]
+            tests += [shape.spec.node_affinity] if shape.spec.node_affinity != _ANY_NODE else []
+        passed = tuple([test.matches(host.node) for test in tests]) if tests else ()
+        # A pin may have run out for some pods of a shape and not for others.
+        key = pod.uid if shape.rules.pinned_by else (shape, host.group, self._replicas.by_node[pod.node], passed)
+        self._keys[pod.uid] = key
+        return self._sets.setdefault(key, [])
+
+
+def seniority(pod: Pod) -> tuple[float, str]:
+    return float("inf") if pod.ready_since is None else pod.ready_since, pod.name
