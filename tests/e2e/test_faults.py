@@ -8,8 +8,8 @@ ROUNDS = [
     [faults.watch_hangs, faults.node_is_recreated, faults.scheduler_restarts],
     [faults.watch_is_late, faults.node_flaps, faults.requests_are_throttled],
     [faults.permission_is_withdrawn, faults.another_scheduler_takes_the_room],
-    [faults.leader_is_killed],
-    [faults.requests_fail, faults.etcd_is_compacted],
+    [faults.leader_is_killed, faults.requests_fail],
+    [faults.etcd_is_compacted],
 ]
 
 

@@ -1,28 +1,10 @@
 """Holds every eviction to the promises as it happens, from the pod watch and the requests that Evenkeel sends."""
 
-import re
 from collections import Counter, defaultdict
 from time import monotonic
 
 from extender.sandbox.objects import app_of, condition_of, is_ready, name_of
-from tests.support.proxy import ApiProxy
 from tests.support.surges import is_released
-
-
-class TimingProxy(ApiProxy):
-    """`checked_at` has, for each pod that Evenkeel asked to evict, when it had last read that pod's workload."""
-
-    def __init__(self, plane):
-        super().__init__(plane)
-        self.checked_at = {}
-        self._read_at = {}
-
-    async def handle(self, request):
-        if app := re.search(r"[a-z]+-\d+", request.query.get("labelSelector", "")):
-            self._read_at[app[0]] = monotonic()
-        elif eviction := re.search(r"/pods/(([a-z]+-\d+)-[^/]+)/eviction$", request.path):
-            self.checked_at[eviction[1]] = self._read_at.get(eviction[2], monotonic())
-        return await super().handle(request)
 
 
 class Auditor:

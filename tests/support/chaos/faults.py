@@ -14,6 +14,7 @@ from tests.support import rights
 from tests.support.chaos.rig import ACCOUNT, CHEAP_NODES
 
 FAULTS = []
+_LIST = {"fieldSelector", "limit"}  # The query of a list of all pods.
 
 
 def fault(function):
@@ -92,16 +93,17 @@ async def token_rotates(rig):
 
 @fault
 async def requests_are_throttled(rig):
-    throttle = rig.proxy.fail(429, rig.random.choice(_PATHS), body="Too many requests", headers={"Retry-After": "1"})
+    path = rig.random.choice(["", "/pods", "/leases/|/configmaps/", "/eviction$|/nodes"])
+    throttle = rig.proxy.fail(429, path, body="Too many requests", headers={"Retry-After": "1"})
     yield lambda: throttle.hits
     throttle.lift()
 
 
 @fault
 async def requests_fail(rig):
-    failure = rig.proxy.fail(500, rig.random.choice(_PATHS))
-    yield lambda: failure.hits
-    failure.lift()
+    rig.proxy.failing_share, before = rig.random.uniform(0.1, 0.3), rig.proxy.failed
+    yield lambda: rig.proxy.failed >= before + 8
+    rig.proxy.failing_share = 0
 
 
 @fault
@@ -150,10 +152,6 @@ async def another_scheduler_takes_the_room(rig):
     await rig.cluster.add(*rivals)
     yield lambda: rig.cluster.kubelet.refused
     await asyncio.gather(*(rig.cluster.api.delete("pods", objects.name_of(p), gracePeriodSeconds=0) for p in rivals))
-
-
-_PATHS = ("", "/pods", "/eviction$|/configmaps/", "/leases/")
-_LIST = {"fieldSelector", "limit"}
 
 
 async def _restart_api_server(rig):

@@ -12,7 +12,8 @@ from extender.sandbox import objects, until
 from extender.sandbox.objects import app_of, deployment, is_live, is_ready, node, node_of, stateful_set
 from extender.sandbox.processes import free_port
 from tests.support import open_cache, rights
-from tests.support.chaos.auditor import Auditor, TimingProxy
+from tests.support.chaos.auditor import Auditor
+from tests.support.chaos.proxy import ChaosProxy
 from tests.support.surges import is_released
 
 ACCOUNT = "evenkeel"
@@ -38,7 +39,7 @@ class Rig:
     @classmethod
     @asynccontextmanager
     async def start(cls, cluster, seed):
-        async with TimingProxy(cluster.plane) as proxy:
+        async with ChaosProxy(cluster.plane, seed) as proxy:
             rig = cls(cluster, proxy, seed)
             await rig._set_up()
             yield rig
