@@ -94,7 +94,10 @@ class Verbs:
                     response.force_close()
                 return response
             duration.observe(monotonic() - started)
-            return web.Response(body=reply, headers=_JSON)
+            response = web.Response(body=reply, headers=_JSON)
+            if len(reply) > _SMALL_BODY:
+                await self._send(request, response, len(reply))
+            return response
 
         return handle
 
@@ -124,6 +127,19 @@ class Verbs:
         finally:
             self._buffered -= size
         return b"".join(chunks)
+
+    async def _send(self, request: web.Request, response: web.Response, size: int) -> None:
+        """A large reply is held in memory until the client has read it, which it may never do."""
+        self._buffered += size
+        try:
+            async with asyncio.timeout(READ_TIMEOUT):
+                await response.prepare(request)
+                await response.write_eof()
+        except OSError:  # A timeout is one too.
+            if request.transport:
+                request.transport.abort()
+        finally:
+            self._buffered -= size
 
     def _failed(self, verb: str) -> None:
         if self._count(verb, "internal"):
