@@ -4,10 +4,12 @@ import asyncio
 import logging
 import os
 import re
+from base64 import b64encode
 from datetime import datetime
 from pathlib import Path
 from time import monotonic, time
 from typing import Any
+from urllib.parse import unquote
 
 import yaml
 from kubernetes_asyncio.client import Configuration
@@ -68,6 +70,8 @@ class Credentials:
             except (OSError, ValueError):
                 pass  # It is being replaced. The last token is good for a while yet.
         header: str | None = self.configuration.api_key.get("BearerToken")
+        if header and not header.strip().isprintable():
+            raise UserError("the token holds a line break or another control character")
         return header and header.strip()
 
     def _from_service_account(self, configuration: Any) -> None:
@@ -91,6 +95,7 @@ class Credentials:
                 await loader.load_and_set(configuration)
             if not getattr(loader, "host", "").startswith(("http://", "https://")):
                 raise UserError(f"the kubeconfig {where} gives no http or https server for the context {context}")
+            _move_password_out_of_url(configuration)
             self.namespace = loader.current_context["context"].get("namespace") or "default"
             user = loader._user
             token_file = user.safe_get("tokenFile") if user else None
@@ -104,6 +109,13 @@ class Credentials:
             self._expires = time() + max(1.0, 0.9 * (expiry.timestamp() - time()))
         else:
             self._expires = time() + _PROVIDER_LIFE if loader.provider else float("inf")
+
+
+def _move_password_out_of_url(configuration: Any) -> None:
+    """The server's URL stands in logs, plans and the status page. As in Go, a token wins over a password in it."""
+    if found := re.fullmatch(r"(https?://)([^/]*)@(.*)", configuration.host):
+        configuration.host = found[1] + found[3]
+        configuration.api_key.setdefault("BearerToken", f"Basic {b64encode(unquote(found[2]).encode()).decode()}")
 
 
 def _without_secrets(error: Exception) -> str:

@@ -38,6 +38,8 @@ class MutualTls:
 
     def _load(self) -> ssl.SSLContext:
         certificate, key, client_ca = self._files
+        if any("\n" in path or "-----BEGIN" in path for path in self._files):  # The messages below would repeat it.
+            raise SettingsError("EVENKEEL_TLS_KEY_FILE and the other EVENKEEL_TLS_ variables take paths, not PEM text")
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.verify_mode = ssl.CERT_REQUIRED
         context.options |= ssl.OP_NO_TICKET  # A resumed session would outlive the CA that admitted its client.
