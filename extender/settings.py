@@ -191,6 +191,7 @@ def misspelt(environ: Mapping[str, str]) -> list[str]:
             and not _SERVICE_LINK.fullmatch(name)
             and not (name.isupper() and suffix in known)
         ):
-            nearest = difflib.get_close_matches(suffix.upper(), known, 1, 0)[0]
+            reordered = [word for word in known if sorted(word.split("_")) == sorted(suffix.upper().split("_"))]
+            nearest = (reordered or difflib.get_close_matches(suffix.upper(), known, 1, 0))[0]
             warnings.append(f"{name} is not a setting and is ignored; did you mean {PREFIX}{nearest}?")
     return warnings
