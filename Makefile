@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint bench fuzz lock
 
 demo: $(VENV)/.sandbox
 	$(BIN)/evenkeel demo $(ARGS)
@@ -34,3 +34,8 @@ $(VENV)/.%: requirements/%.lock pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --require-hashes -r $<
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
 	@touch $@
+
+# atheris has wheels for few platforms, so it stays out of the lock file.
+fuzz: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet atheris==3.0.0
+	$(BIN)/python -m bench.fuzz $(ARGS)

@@ -29,6 +29,7 @@ from extender.text import printable
 
 _KINDS = {kind.name: kind for kind in kinds.FOR_MOVING}
 _NOTES_SHOWN = 20
+_SKIPPED = ": skipped the "
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,10 @@ def load(files: Sequence[str]) -> Snapshot:
             state, namespace, source = _read_files(files, store, notes), "default", _names(files)
         else:
             state, namespace, source = asyncio.run(_read_cluster(store, notes, local.namespace))
+        if skipped := sum(_SKIPPED in note for note in notes):
+            print(
+                f"evenkeel: {skipped} object(s) could not be read, which may hide moves; see the notes", file=sys.stderr
+            )
         return _snapshot(store, state, notes, namespace, source)
     finally:
         gc.freeze()
@@ -130,7 +135,7 @@ def _apply(store: Store, kind: Kind, raw: Json, notes: list[str], source: str) -
     except BadObject as error:
         meta = raw.get("metadata")
         name = str(meta.get("name"))[:253] if isinstance(meta, dict) else "with no metadata"
-        notes.append(f"{source}: skipped the {kind.name} {name}: {error}")
+        notes.append(f"{source}{_SKIPPED}{kind.name} {name}: {error}")
 
 
 def _read_files(files: Sequence[str], store: Store, notes: list[str]) -> Json | None:

@@ -8,7 +8,15 @@ from typing import Any
 from extender.saved.text import MAX_OBJECT, OBJECT_TOO_LARGE, Text, Unreadable
 
 _SPACE = re.compile(r"\s*")
-_DECODER = json.JSONDecoder()  # Unlike orjson, it can say where a value ends.
+
+
+def _decimal(source: str) -> float:
+    """Tools that hold every number as a float write `"replicas": 3.0`."""
+    number = float(source)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+
+_DECODER = json.JSONDecoder(parse_float=_decimal)  # Unlike orjson, it can say where a value ends.
 
 
 class JsonStream:
