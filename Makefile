@@ -19,6 +19,13 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m bench $(ARGS)
 
+# Python:Kubernetes. Each Python must be on PATH as python3.N.
+MATRIX ?= 3.11:1.29 3.13:1.34
+matrix:
+	set -e; for pair in $(MATRIX); do \
+		EVENKEEL_SANDBOX_VERSION=$${pair#*:} $(MAKE) test PYTHON=python$${pair%:*} VENV=.venv-$${pair%:*}; \
+	done
+
 LOCK := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --generate-hashes --no-header
 lock: $(VENV)/.dev
 	$(LOCK) -o requirements/runtime.lock
