@@ -39,8 +39,8 @@ scheduler:
     tag: "" # The cluster's version.
   extraArgs: []
   resources:
-    requests: {cpu: 100m, memory: 128Mi}
-    limits: {memory: 1Gi}
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 2Gi}
 
 # For extender-service.
 service:
@@ -59,7 +59,7 @@ ports:
 
 replicas: 2
 resources:
-  requests: {cpu: 100m, memory: 128Mi}
+  requests: {cpu: 100m, memory: 160Mi}
   limits: {memory: 512Mi}
 priorityClassName: "" # The chart's own class.
 nodeSelector:

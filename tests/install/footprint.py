@@ -14,9 +14,9 @@ from extender.sandbox.binaries import fetch
 from tests.install.chart import HELM, Tools
 from tests.install.release import Release
 
-REPLICAS = 10
+BATCH = 500
 BURST = 300
-IDLE_SECONDS = 15
+IDLE_SECONDS = 10
 
 
 def workload(name, replicas):
@@ -28,6 +28,14 @@ def workload(name, replicas):
     app["readinessProbe"] = app["livenessProbe"] = {"httpGet": {"path": "/healthz", "port": 8080}}
     spec["containers"].append({**app, "name": "proxy"})
     return deployment
+
+
+def bound_pod(index, nodes):
+    """Already on a node and with no controller, which fills a cluster several times faster."""
+    pod = workload(f"app-{index // 10}", 1)["spec"]["template"]
+    pod["metadata"]["name"] = f"pod-{index}"
+    pod["spec"]["nodeName"] = f"n{index % nodes}"
+    return {"apiVersion": "v1", "kind": "Pod", **pod}
 
 
 def peak_mib(process):
@@ -53,18 +61,13 @@ async def measure(nodes, pods, home):
             await until(all_ready, f"{count} Ready pods", timeout=60 + count / 10, interval=0.2)
 
         await box.add(*(objects.node(f"n{i}", 16, cheap=i % 2 == 0, zone=f"z{i % 3}") for i in range(nodes)))
-        for first in range(0, pods, 50 * REPLICAS):
-            last = min(pods, first + 50 * REPLICAS)
-            await box.add(*(workload(f"app-{i}", REPLICAS) for i in range(first, last, REPLICAS)))
-            await running(last)
+        for first in range(0, pods, BATCH):
+            await box.add(*(bound_pod(index, nodes) for index in range(first, min(pods, first + BATCH))))
+        await running(pods)
         print(f"{pods} pods are running on {nodes} nodes")
 
         release = Release(box, Tools([await fetch(HELM)], home))
-        # With default-scheduler's pods in scope too, the planner has the whole cluster to think about.
-        await release.install({"rebalance": {"mode": "dry-run"}})
-        release.rendered.pod["spec"]["containers"][1]["env"].append(
-            {"name": "EVENKEEL_SCHEDULER_NAMES", "value": "evenkeel,default-scheduler"}
-        )
+        await release.install({"rebalance": {"mode": "on"}})
         evenkeel = await release.start_evenkeel()
         processes = [await release.start_scheduler(evenkeel), evenkeel]
         await until(lambda: evenkeel.metric("rebalancer_passes_total"), "a first plan")

@@ -30,7 +30,8 @@ async def test_an_upgrade_runs_undo_only_for_what_it_turns_off(release):
 
 @pytest.mark.parametrize("step", ["upgrade", "uninstall"])
 async def test_an_open_surge_move_and_the_costs_are_undone_while_evenkeel_still_runs(cluster, release, step):
-    values = {"rebalance": {"mode": "on", "surge": "on"}, "deletionCost": "on", "env": QUICK}
+    env = {**QUICK, "EVENKEEL_LEASE_DURATION": "5s"}  # Undo waits a fifth of it for the leader to stand down.
+    values = {"rebalance": {"mode": "on", "surge": "on"}, "deletionCost": "on", "env": env}
     await cluster.add(node("d1", 8), node("d2", 8))
     await release.install(values)
     evenkeel = await release.start_evenkeel()

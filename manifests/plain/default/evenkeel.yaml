@@ -325,10 +325,10 @@ spec:
             failureThreshold: 6
           resources:
             limits:
-              memory: 1Gi
+              memory: 2Gi
             requests:
               cpu: 100m
-              memory: 128Mi
+              memory: 256Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -364,7 +364,7 @@ spec:
               memory: 512Mi
             requests:
               cpu: 100m
-              memory: 128Mi
+              memory: 160Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
