@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench fuzz lock
+.PHONY: demo test lint bench fuzz lock matrix
 
 demo: $(VENV)/.sandbox
 	$(BIN)/evenkeel demo $(ARGS)
