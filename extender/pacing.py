@@ -10,6 +10,7 @@ _T = TypeVar("_T")
 _IDLE_SLICE = 0.002
 _BUSY_SLICE = 0.0002
 _BUSY_FOR = 0.1  # After a call, the scheduler is taken to be working through a queue for this long.
+_BACK_TO_BACK = 0.005  # While calls come this close together, long work leaves most of the core to them.
 _TURNS_A_REQUEST = 5  # Of the event loop. Were we to yield only once, a request would wait for a slice at each.
 _SLOW_COLLECTION = 0.004
 
@@ -24,10 +25,13 @@ class Pacer:
         for item in items:
             yield item
             now = monotonic()
-            busy = now - self.last_call < _BUSY_FOR
-            if now - started > (_BUSY_SLICE if busy else _IDLE_SLICE):
-                for _ in range(_TURNS_A_REQUEST):
-                    await asyncio.sleep(0)
+            quiet = now - self.last_call
+            if now - started > (_BUSY_SLICE if quiet < _BUSY_FOR else _IDLE_SLICE):
+                if quiet < _BACK_TO_BACK:
+                    await asyncio.sleep(0.001)
+                else:
+                    for _ in range(_TURNS_A_REQUEST):
+                        await asyncio.sleep(0)
                 started = monotonic()
 
     async def run(self, steps: Iterable[object]) -> None:
@@ -53,4 +57,5 @@ def keep_collections_short() -> None:
     gc.collect()
     gc.freeze()
     gc.collect()  # Python spaces full collections by the survivors of the last one. Now there are none.
+    gc.set_threshold(700, 10, 1)  # By default a full collection has 70,000 new objects to walk, which takes 35 ms.
     gc.callbacks.append(on_collection)
