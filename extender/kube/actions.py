@@ -30,7 +30,12 @@ class Actions:
         return await self._client.find(kind.path(namespace, name))
 
     async def pods(self, namespace: str, query: Mapping[str, str]) -> list[Json]:
-        return [pod async for page, _ in self._client.pages(kinds.POD, namespace, query=query) for pod in page]
+        pods = []
+        async for page, _ in self._client.pages(kinds.POD, namespace, query=query):
+            for pod in page:
+                pods.append(pod)
+                await asyncio.sleep(0)  # Decoding a large workload in one go would hold up the scheduler.
+        return pods
 
     async def evict(self, pod: Json) -> None:
         meta = pod["metadata"]

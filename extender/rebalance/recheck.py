@@ -1,6 +1,7 @@
 """Compares what a move relies on with the API server's word. A watch can be behind for a while and not know it."""
 
-from collections.abc import Iterable
+import asyncio
+from collections.abc import AsyncIterator, Iterable
 
 from extender.model import kinds
 from extender.model.fields import BadObject, Json
@@ -26,7 +27,7 @@ async def confirm_move(api: Api, cluster: Cluster, move: Move, workload: Workloa
                 raise Behind(f"the node {name}")
         # Version 0 is served from the API server's own index by node, where etcd would have to read every pod.
         query = {"fieldSelector": f"spec.nodeName={move.target},{UNFINISHED}", "resourceVersion": "0"}
-        for pod in _parsed(await api.pods("", query)):
+        async for pod in _parsed(await api.pods("", query)):
             known = cluster.pods.get(pod.uid)
             if known is None or known.node != pod.node or known.shape.spec.requests != pod.shape.spec.requests:
                 raise Behind(f"the pod {pod.key}")
@@ -45,11 +46,13 @@ async def confirm_replicas(api: Api, cluster: Cluster, workload: Workload) -> di
         if raw is None or parse_controller(controller.kind, raw) != controller:
             raise Behind(f"the {controller.kind} {controller.name}")
     listed = await api.pods(own.namespace, {"labelSelector": str(own.selector), "fieldSelector": UNFINISHED})
-    live = {pod.uid: pod for pod in _parsed(listed) if pod.shape.owner == workload.owner and not pod.terminating}
+    live = {pod.uid: pod async for pod in _parsed(listed) if pod.shape.owner == workload.owner and not pod.terminating}
     if live != {pod.uid: pod for pod in cluster.replicas_of(own.uid)}:
         raise Behind(f"the pods of {own.name}")
     return {raw["metadata"]["uid"]: raw for raw in listed if raw["metadata"]["uid"] in live}
 
 
-def _parsed(listed: Iterable[Json]) -> Iterable[Pod]:
-    return filter(None, map(parse_pod, listed))
+async def _parsed(listed: Iterable[Json]) -> AsyncIterator[Pod]:
+    for pod in filter(None, map(parse_pod, listed)):
+        yield pod
+        await asyncio.sleep(0)  # A workload can have thousands.
