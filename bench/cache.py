@@ -149,6 +149,7 @@ class Trial:
             for title, key in (("stall", "gap"), ("on CPU", "cpu"), ("collection", "collection"))
         }
         latency = {"p50 ms": timings.ms(50), "p99 ms": timings.ms(99), "max ms": timings.ms(100)}
+        latency["with a winner"] = timings.winners()
         row = self._case | {"phase": name, "s": ended - began} | latency | longest
         self._report.add(f"Under {CALLS_A_SECOND} calls a second", row)
         self._report.check("every phase named winners", timings.winners() > 0)

@@ -18,6 +18,7 @@ import yaml
 from bench.generator import Connection, Timings, requests
 from bench.report import Report, progress
 from bench.synthetic.fleet import Fleet
+from extender.errors import UserError
 from extender.model import kinds
 from extender.model.fields import Json
 from extender.sandbox import probes, until
@@ -102,7 +103,12 @@ class Rig:
             await api.start(wait=False)
             fleet = Fleet(nodes, pods)
             await api.wait_ready(LONG)
-            yield cls(supervisor, api, fleet)
+            try:
+                yield cls(supervisor, api, fleet)
+            except Exception:
+                if api.running:
+                    raise
+                raise UserError(f"the replaying API server died:\n{api.log()[-3000:]}") from None
 
     async def control(self, **order: object) -> Json:
         """Steers the API server, and returns its counts."""

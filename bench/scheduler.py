@@ -58,9 +58,10 @@ async def measure(size: Size) -> Report:
         for before, nodes in zip((0, *size.nodes), size.nodes, strict=False):
             machines = fleet.machines[before:nodes]
             await box.add(*(objects.node(m.name, m.cores, cheap=m.cheap, zone=m.zone) for m in machines))
-            group, ms, per_second = f"{nodes} nodes", defaultdict(list), defaultdict(list)
+            group, ms, inside, per_second = f"{nodes} nodes", defaultdict(list), defaultdict(list), defaultdict(list)
             for name in size.choose * size.repeats:
                 ms[name].append(await backlog.time_to_choose(name, size.slow_qps))
+                inside[name].append(backlog.inside_ms)
                 progress(f"{group}, {name}: {ms[name][-1]:.2f} ms to choose")
             for name in size.throughput * size.throughput_repeats:
                 per_second[name].append(await backlog.throughput(name))
@@ -69,6 +70,7 @@ async def measure(size: Size) -> Report:
                 times[name][group] = statistics.median(runs)
                 ratio = times[name][group] / times[STOCK][group]
                 row = {"ms": times[name][group], "lowest": min(runs), "highest": max(runs), "against stock": ratio}
+                row["ms in Evenkeel"] = statistics.median(inside[name])
                 report.add("Mean time to choose a node", {"nodes": nodes, "scheduler": name, **row})
                 if name in (OFF, ON) and nodes == size.nodes[-1]:
                     report.target(f"time to choose against stock, {group}: {name}", ratio, 1.25)
@@ -88,6 +90,7 @@ def _replica_set(name: str, replicas: int) -> Json:
 
 class Backlog:
     def __init__(self, box: Sandbox, report: Report, floor_url: str, pods: int) -> None:
+        self.inside_ms = 0.0  # What Evenkeel's handlers took for a pod in the last trial, by its own metric.
         self._box, self._report, self._floor_url, self._pods = box, report, floor_url, pods
 
     async def time_to_choose(self, name: str, qps: int) -> float:
@@ -149,7 +152,9 @@ class Backlog:
         scheduler = await plane.start_scheduler(configs.get(name) or scheduler_config(plane.extender_url), qps=qps)
         yield scheduler
         scheduler.kill()
+        self.inside_ms = 0.0
         if evenkeel:
+            self.inside_ms = 1000 * await evenkeel.metric("request_duration_seconds_sum") / self._pods
             calls = [await evenkeel.metric("request_duration_seconds_count", verb=v) for v in ("filter", "prioritize")]
             expected = [self._pods, 0 if name == ON else self._pods]
             self._report.check("each pod took one call with the shortlist, and two without", calls == expected)

@@ -38,7 +38,7 @@ async def measure(size: Size) -> Report:
         strangers = (rig.fleet.successor(workload) for workload in iter(rig.fleet.new_workload, None))
         memory, assumed, began = [], [], monotonic()
         async with under_load(evenkeel.url, requests(strangers, names, len(names) - 1), size.calls) as timings:
-            while (now := monotonic() - began) < size.seconds:
+            while (now := monotonic() - began) < size.seconds or len(memory) < 4:
                 memory.append((now, memory_mb(evenkeel)))
                 assumed.append((now, await evenkeel.metric("assumptions_open")))
                 if len(memory) % 10 == 1:
@@ -57,9 +57,8 @@ async def measure(size: Size) -> Report:
     report.add("What happened", {"s": size.seconds, "pod events": state["events"]["pods"], **state["changes"]})
     report.add("Assumptions", outcomes)
     # The first half fills the tables that have a bound of their own, such as the pods that have been tried.
-    third, fourth = (
-        statistics.median(mb for at, mb in memory if start <= at / size.seconds < start + 0.25) for start in (0.5, 0.75)
-    )
+    half = [mb for _, mb in memory[len(memory) // 2 :]]
+    third, fourth = statistics.median(half[: len(half) // 2]), statistics.median(half[len(half) // 2 :])
     sizes = {"start MB": memory[0][1], "third quarter MB": third, "last quarter MB": fourth}
     report.add("Memory, resident", sizes)
     report.target("growth from the third quarter of the soak to the last", 100 * (fourth / third - 1), 1, "%")

@@ -47,7 +47,7 @@ class Churn:
         for _ in range(pod_events // EVENTS_A_REPLACEMENT):
             workload = self._fleet.workloads[self._fleet.random.choice(self._slots)]
             if workload not in self._busy:
-                old, new = next(iter(workload.pods.values())), self._fleet.new_pod(workload)
+                old, new = _oldest(workload), self._fleet.new_pod(workload)
                 self._history.put(old._replace(stage=Stage.TERMINATING))
                 self._history.put(new)
                 for stage in (Stage.BOUND, Stage.READY):
@@ -74,8 +74,7 @@ class Churn:
             index = self._fleet.random.choice([at for at, found in enumerate(workloads) if found.kind == "Deployment"])
             return self._change(workloads[index], "workloads renewed", lambda: self._renew(index))
         workload = self._fleet.workloads[index]
-        oldest = next(iter(workload.pods.values()))
-        return self._change(workload, "pods replaced", lambda: self._replace(oldest, ask=False))
+        return self._change(workload, "pods replaced", lambda: self._replace(_oldest(workload), ask=False))
 
     def _change(self, workload: Workload, what: str, work: Callable[[], Coroutine[Any, Any, None]]) -> bool:
         if workload in self._busy:
@@ -140,3 +139,7 @@ class Churn:
         for item in stored:
             self._history.remove(item)
         self.done["nodes come and gone"] += 1
+
+
+def _oldest(workload: Workload) -> Replica:
+    return next(iter(workload.pods.values()))
