@@ -16,6 +16,7 @@ import yaml
 from bench.fuzz import seeds
 from extender import cli, settings
 from extender.errors import ApiError, SettingsError
+from extender.kube.client import split_page
 from extender.kube.feed import Feed
 from extender.model import annotations, kinds, selectors, units
 from extender.model.fields import BadObject
@@ -170,6 +171,18 @@ def watch_fields(data: bytes) -> None:
     _watch(_KINDS[raw["kind"]], orjson.dumps(seeds.damaged(event, data[1:])), render=True)
 
 
+def list_bytes(data: bytes) -> None:
+    """Decoded an object at a time, a page has the same items as when it is decoded whole."""
+    try:
+        whole = orjson.loads(data)
+    except ValueError:
+        whole = None
+    with suppress(ApiError):
+        items = list(split_page(data, "")[1])
+        # A key that is given twice is read either way, and no API server sends one.
+        assert whole is None or data.count(b'"items"') > 1 or items == (whole.get("items") or [])
+
+
 def snapshot_bytes(data: bytes, command: tuple[str, ...] = ("plan",)) -> None:
     printed = io.StringIO()
     with (
@@ -227,6 +240,9 @@ TARGETS = {
     "request-fields": Target(request_fields, _EDITS),
     "watch-bytes": Target(watch_bytes, [orjson.dumps({"type": "ADDED", "object": raw}) for raw in _CLUSTER[1:3]]),
     "watch-fields": Target(watch_fields, _EDITS),
+    "list-bytes": Target(
+        list_bytes, _lines('{"metadata":{},"items":[{"metadata":[{},{"metadata":1}]},{"metadata":2}]}')
+    ),
     "snapshot-bytes": Target(
         snapshot_bytes,
         [

@@ -46,7 +46,8 @@ def with_aliases(items):
     shared = {}
     for item in items:
         item["spec"] = shared.setdefault(json.dumps(item.get("spec")), item.get("spec"))
-    assert "*id001" in (source := as_yaml(items))
+    source = as_yaml(items)
+    assert "*id001" in source
     return source
 
 

@@ -49,12 +49,14 @@ async def test_an_empty_pool_a_silent_scheduler_and_full_nodes(cluster):
 
 
 async def test_a_weight_that_is_too_low(cluster):
-    # Our winner is the small cheap node, and the scheduler's own scoring favours the large empty one.
-    await cluster.add(node("s1", 1, cheap=True, memory="1Gi"), node("d1", 64))
+    # Our winner is the small cheap node, and the scheduler's own scoring favours the large one that has the image.
+    large = node("d1", 64)
+    large["status"]["images"] = [{"names": ["app:1"], "sizeBytes": 2**32}]
+    await cluster.add(node("s1", 1, cheap=True), large)
     evenkeel = await cluster.serve()
     await reconfigure(cluster, weight=1)
     for app in "abcde":
-        assert await cluster.deploy(app, 1, cpu=1, memory="1Mi") == {"d1": 1}
+        assert await cluster.deploy(app, 1) == {"d1": 1}
     await finds(evenkeel, "overruled")
 
 

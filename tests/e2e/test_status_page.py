@@ -9,6 +9,7 @@ from extender.sandbox.objects import deployment, node
 from tests.server.rig import Service, replica
 from tests.support.browser import chromium
 
+SECRET = "pod-secret"
 MARKUP = "<img src=x onerror=alert(1)></table><script>alert(2)</script>\"'{{7*7}}"
 
 expect.set_options(timeout=20_000)
@@ -29,9 +30,9 @@ async def page():
 
 async def test_it_follows_a_real_cluster_without_being_reloaded(cluster, page):
     await cluster.add(node("d1", 8, zone="a"))
-    evenkeel = await cluster.rebalance(deletion_cost="on")
+    evenkeel = await cluster.rebalance(deletion_cost="on", log_level="debug")
     await cluster.deploy("web", 2)
-    await cluster.deploy("lonely", 1)
+    await cluster.deploy("lonely", 1, containers=[{"name": "a", "image": "a", "env": [{"name": "A", "value": SECRET}]}])
     await cluster.add(deployment("solo", 1, annotations={"evenkeel/rebalance": "surge"}))
     await cluster.ready("solo", 1)
     (solo,) = await cluster.pods("solo")
@@ -55,6 +56,8 @@ async def test_it_follows_a_real_cluster_without_being_reloaded(cluster, page):
     await expect(page.locator("#costs tr", has_text="default/web")).to_contain_text("2 of 2")
     await expect(page.locator("#notices")).to_be_hidden()
     assert (page.complaints, page.fetched) == ([], {f"{evenkeel.url}/"})
+    shown = await page.content() + evenkeel.log()
+    assert SECRET not in shown and cluster.plane.credentials.admin_token not in shown
 
     await expect(page.locator("#offline")).to_be_hidden()
     evenkeel.kill()

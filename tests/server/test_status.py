@@ -90,7 +90,7 @@ async def test_any_replica_shows_released_pods_and_deletion_costs(service):
 
 async def test_ten_times_the_cluster_makes_a_page_of_the_same_size():
     sizes = []
-    for service in (crowded(100, 100), crowded(1000, 1000)):
+    for service in (crowded(200, 100), crowded(2000, 1000)):
         lead(service)
         sizes.append(len(await service.page.render()))
     assert sizes[1] < 1.1 * sizes[0] < 200_000
@@ -98,11 +98,11 @@ async def test_ten_times_the_cluster_makes_a_page_of_the_same_size():
     assert f"{len(service.status.plan.moves):,} planned, the first 25 shown" in await section(service, "moves")
 
 
-@pytest.mark.parametrize("needle", ["app0089", "node-0089"])
+@pytest.mark.parametrize("needle", ["app0098", "node-0098"])
 async def test_the_filter_finds_what_the_first_page_leaves_out(needle):
     service = crowded(200, 100)
     lead(service)
-    for name, wanted in {"replicas": "app0089", "moves": "app0089", "nodes": "node-0089"}.items():
+    for name, wanted in {"replicas": "app0098", "moves": "app0098", "nodes": "node-0098"}.items():
         assert wanted not in await section(service, name)
         found = await section(service, name, needle)
         assert wanted in found and "0011" not in found
