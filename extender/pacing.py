@@ -3,7 +3,7 @@
 import asyncio
 import gc
 from collections.abc import AsyncIterator, Iterable
-from time import monotonic
+from time import monotonic, thread_time
 from typing import TypeVar
 
 _T = TypeVar("_T")
@@ -12,7 +12,7 @@ _BUSY_SLICE = 0.0002
 _BUSY_FOR = 0.1  # After a call, the scheduler is taken to be working through a queue for this long.
 _BACK_TO_BACK = 0.005  # While calls come this close together, long work leaves most of the core to them.
 _TURNS_A_REQUEST = 5  # Of the event loop. Were we to yield only once, a request would wait for a slice at each.
-_SLOW_COLLECTION = 0.004
+_SLOW_COLLECTION = 0.002
 
 
 class Pacer:
@@ -50,12 +50,12 @@ def keep_collections_short() -> None:
         nonlocal started
         if info["generation"] == 2:
             if phase == "start":
-                started = monotonic()
-            elif monotonic() - started > _SLOW_COLLECTION:
+                started = thread_time()
+            elif thread_time() - started > _SLOW_COLLECTION:
                 gc.freeze()
 
     gc.collect()
     gc.freeze()
     gc.collect()  # Python spaces full collections by the survivors of the last one. Now there are none.
-    gc.set_threshold(700, 10, 1)  # By default a full collection has 70,000 new objects to walk, which takes 35 ms.
+    gc.set_threshold(700, 3, 1)  # By default a full collection has 70,000 new objects to walk, which takes 35 ms.
     gc.callbacks.append(on_collection)
