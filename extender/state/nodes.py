@@ -54,6 +54,8 @@ class Host:
     def count(self, pod: Pod, change: int) -> None:
         if change > 0:
             self.pods.append(pod)
+        elif self.pods[-1] is pod:  # The usual case, in an undo and for an assumption. It saves comparing the rest.
+            self.pods.pop()
         else:
             self.pods.remove(pod)
         requests = pod.shape.spec.requests
