@@ -36,7 +36,7 @@ async def measure(size: Size) -> Report:
         await rig.control(churn=size.pod_events, turnover=True)
         names = [machine.name for machine in rig.fleet.machines]
         strangers = (rig.fleet.successor(workload) for workload in iter(rig.fleet.new_workload, None))
-        memory, assumed, began = [], [], monotonic()
+        memory, assumed, began = list[tuple[float, float]](), [], monotonic()
         async with under_load(evenkeel.url, requests(strangers, names, len(names) - 1), size.calls) as timings:
             while (now := monotonic() - began) < size.seconds or len(memory) < 4:
                 memory.append((now, memory_mb(evenkeel)))
