@@ -19,15 +19,18 @@ class Pacer:
     def __init__(self) -> None:
         self.last_call = float("-inf")  # Set by the verbs, on the monotonic clock.
 
-    async def paced(self, items: Iterable[_T]) -> AsyncIterator[_T]:
-        """Yield the items, and let the event loop run between slices of them."""
+    async def paced(self, items: Iterable[_T], *, urgent: bool = False) -> AsyncIterator[_T]:
+        """Yield the items, and let the event loop run between slices of them.
+
+        `urgent` work never sleeps. A burst of calls brings a burst of watch events, and the cache has to keep up.
+        """
         started = monotonic()
         for item in items:
             yield item
             now = monotonic()
             quiet = now - self.last_call
             if now - started > (_BUSY_SLICE if quiet < _BUSY_FOR else _IDLE_SLICE):
-                if quiet < _BACK_TO_BACK:
+                if quiet < _BACK_TO_BACK and not urgent:
                     await asyncio.sleep(0.001)
                 else:
                     for _ in range(_TURNS_A_REQUEST):

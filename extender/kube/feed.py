@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import random
-from collections.abc import Callable
 from contextlib import aclosing, suppress
 from time import monotonic, time
 from typing import Any
@@ -61,20 +60,19 @@ class Feed:
                 delay = min(2 * delay, _LONGEST_DELAY)
                 await asyncio.sleep(max(error.retry_after, pause * random.uniform(0.5, 1)))
 
-    async def list(self, progress: Callable[[int], None] = lambda count: None) -> None:
+    async def list(self) -> None:
         """Update in place and then drop what was not listed, so that memory does not double and no count dips."""
         unseen = self._store.keys(self.kind)
         count, version = 0, ""
         async for items, version in self._client.pages(self.kind, query=self._query):  # noqa: B007
             now = time()
-            async for raw in self._pacer.paced(items):
+            async for raw in self._pacer.paced(items, urgent=True):
                 self._apply(raw, now)
                 if unseen:
                     with suppress(BadObject):
                         unseen.discard(key_of(self.kind, raw))
                 count += 1
-            progress(count)
-        async for key in self._pacer.paced(unseen):
+        async for key in self._pacer.paced(unseen, urgent=True):
             self._store.remove(self.kind, key)
         self._store.catalog.known.add(self.kind)
         self._lists.inc()
@@ -95,7 +93,7 @@ class Feed:
         started = monotonic()
         async with aclosing(self._client.lines(self.kind.path(), query, silence=_silence(timeout))) as batches:
             async for lines in batches:
-                async for line in self._pacer.paced(lines):
+                async for line in self._pacer.paced(lines, urgent=True):
                     if line.strip():
                         self._on_line(line)
                 self._events.inc(len(lines))
