@@ -22,6 +22,7 @@ from extender.rebalance import ledger
 from extender.rebalance.gates import Situation
 from extender.rebalance.ledger import CONFIG_MAP, Ledger
 from extender.saved.objects import read_objects
+from extender.saved.sketches import complete
 from extender.saved.text import MAX_BYTES, TOO_LARGE, Unreadable
 from extender.state.cluster import Cluster
 from extender.state.store import Store
@@ -141,6 +142,7 @@ def _apply(store: Store, kind: Kind, raw: Json, notes: list[str], source: str) -
 def _read_files(files: Sequence[str], store: Store, notes: list[str]) -> Json | None:
     state, progress = None, Progress()
     seen: set[Kind] = set()
+    assumed: set[str] = set()
     for path in files:
         name = _names([path])
         try:
@@ -150,6 +152,7 @@ def _read_files(files: Sequence[str], store: Store, notes: list[str]) -> Json | 
                     if kind and (raw is None or _is_builtin(kind, raw)):
                         seen.add(kind)
                         if raw is not None:
+                            assumed.update(complete(kind, raw))
                             _apply(store, kind, raw, notes, name)
                     elif kind_name == "ConfigMap" and raw and _is_ours(raw):
                         state = raw
@@ -161,6 +164,7 @@ def _read_files(files: Sequence[str], store: Store, notes: list[str]) -> Json | 
     if not store.cluster.hosts or (notes and not store.cluster.pods):
         hint = "; ".join(notes[:3]) or "save them with `kubectl get nodes,pods -A -o json`"
         raise UserError(printable(f"no {'pods' if store.cluster.hosts else 'nodes'} in {_names(files)}: {hint}"))
+    notes += [f"assumed that {what}" for what in sorted(assumed)]
     namespaces = {pod.shape.namespace for pod in store.cluster.pods.values()}
     if not namespaces:
         notes.append("no running pods were read; save them with `kubectl get pods -A -o json`")

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 _EVENTS_QUEUED = 200
 _EVENTS_A_SECOND = 50
+_OTHER_VERSIONS = {"Pod": "v1", "ConfigMap": "v1", "Job": "batch/v1"}
 _ROUTINE = ("MoveBlocked", "WouldMove")  # These can come by the thousand, and must leave room for the rest.
 
 
@@ -63,7 +64,7 @@ class Actions:
         if self._events.qsize() >= (_EVENTS_QUEUED // 2 if reason in _ROUTINE else _EVENTS_QUEUED):
             return False
         kind = kinds.CONTROLLERS.get(regarding.kind)
-        api_version = kind.api_version if kind else "batch/v1" if regarding.kind == "Job" else "v1"
+        api_version = kind.api_version if kind else _OTHER_VERSIONS.get(regarding.kind, "")
         self._events.put_nowait(
             {
                 "apiVersion": kinds.EVENT.api_version,

@@ -75,6 +75,8 @@ def parse_switch(source: str) -> bool:
 
 
 def _parse_rebalance(source: str) -> frozenset[str]:
+    if source.lower() in ("false", "no", "never"):  # YAML reads a bare `off` as false, and tools then quote that.
+        return frozenset({"off"})
     words = frozenset(word.strip() for word in source.lower().split(","))
     if not words <= {"off", "on", "surge", "downtime"}:
         raise ValueError("unknown word")
@@ -96,12 +98,14 @@ def relevant(annotations: Json) -> Json:
     return {key: value for key, value in annotations.items() if key.startswith(_PREFIXES) and key != COST_MARK}
 
 
-def parse_rules(annotations: Json) -> Rules:
+def parse_rules(annotations: Json, *, controlled: bool = True) -> Rules:
     """A bad annotation is ignored, and named in `problems`."""
     found: dict[str, Any] = {}
     problems = []
     for key, value in relevant(annotations).items():
-        if key in OURS:
+        if key == SURGE and (controlled or not str(value).startswith("{")):
+            problems.append(f'{SURGE} is ours to write, and is ignored; did you mean {REBALANCE}: "surge"?')
+        elif key in OURS:
             field, parse, accepts = OURS[key]
             try:
                 found[field] = parse(str(value).strip())

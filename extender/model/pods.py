@@ -26,6 +26,7 @@ from extender.model.resources import Resources, resize_is_infeasible
 from extender.model.spec import SYSTEM_CRITICAL, Spec, parse_spec
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"  # The field selector for the pods that hold room.
+TEMPLATE_HASH = "pod-template-hash"  # The label that ties a pod to one of its Deployment's ReplicaSets.
 _PORTABLE_VOLUMES = frozenset({"name", "projected", "configMap", "secret", "downwardAPI", "image", "csi", "nfs"})
 _SPEC_FIELDS = (
     "tolerations",
@@ -136,7 +137,7 @@ def unreadable_pod(raw: Json) -> Pod:
 def _shape(meta: Json, annotations: Json, spec: Json, status: Json) -> Shape:
     owners = meta.get("ownerReferences")
     affinity = spec.get("affinity")
-    if affinity and owners and owners[0].get("kind") == "DaemonSet":
+    if affinity and owners and owners[0].get("kind") == "DaemonSet" and spec.get("nodeName"):
         # Each names its own node there, which would give every one of them a shape of its own. They never move.
         affinity = {**affinity, "nodeAffinity": None}
         spec = {**spec, "affinity": affinity}
@@ -160,13 +161,13 @@ def _shape(meta: Json, annotations: Json, spec: Json, status: Json) -> Shape:
     digest = hashlib.sha256(orjson.dumps(essence)).digest()
     shape = _shapes.get(digest)
     if shape is None:
-        namespace, labels = namespace_of(meta), text_map(meta.get("labels"))
+        namespace, labels, owner = namespace_of(meta), text_map(meta.get("labels")), controller_of(meta)
         shape = _shapes[digest] = Shape(
             namespace=namespace,
             labels=labels,
-            owner=controller_of(meta),
+            owner=owner,
             spec=parse_spec(spec, status, namespace, labels),
-            rules=marks.parse_rules(annotations),
+            rules=marks.parse_rules(annotations, controlled=owner is not None),
             storage=_storage(volumes, annotations),
         )
     return shape

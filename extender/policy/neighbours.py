@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from extender.model import kinds
 from extender.model.nodes import Node
-from extender.model.pods import Pod, Shape
+from extender.model.pods import TEMPLATE_HASH, Pod, Shape
 from extender.model.spec import PodTerm
 from extender.policy.topology import Domains, count_live, within_skew
 from extender.state.catalog import Catalog
@@ -42,7 +42,7 @@ class Neighbours:
             self._keep_beside(spec.affinity)
         for spread in spec.hard_spread:
             # A surge leaves the old pod running, and counted unless the constraint goes by the label that it loses.
-            counts_old = surge and not spread.term.selector.names("pod-template-hash")
+            counts_old = surge and not spread.term.selector.names(TEMPLATE_HASH)
             matching = cluster.shapes_matching(spread.term)
             domains = within_skew(cluster, shape, spread, spec.hard_spread, matching, "" if counts_old else pod.uid)
             self.lasting.append((domains, f"breaks the pod's topology spread constraint on {domains.key}"))

@@ -10,7 +10,7 @@ from extender.policy.ranking import Ranking
 from extender.rebalance.judge import Judge
 from extender.state.nodes import NodeTest
 
-Badness = tuple[bool, int, int, int]  # Breaks a rule of its own, is unhealthy, minus the node wishes met, cost.
+Badness = tuple[bool, int, bool, int, int]  # Breaks a rule of its own, and then its grounds.
 _ANY_NODE = NodeAffinity()
 
 
@@ -19,7 +19,7 @@ class Alike:
 
     def __init__(self, judge: Judge, owner_uid: str) -> None:
         self._judge, self._cluster = judge, judge.situation.cluster
-        self._replicas = self._cluster.owners[owner_uid]
+        self._owner_uid = owner_uid
         self._sets: dict[Hashable, list[Pod]] = {}
         self._keys: dict[str, Hashable] = {}
         self._tests: dict[Shape, list[NodeTest]] = {}
@@ -34,12 +34,15 @@ class Alike:
         if not sets:
             return []
         # A stranger's view of the nodes has nobody left out, so it is the same for all of them.
-        view = Ranking(cluster, judge.situation.settings.policy, Pod("", "", "", judge.model(sets[0][0])[0].shape))
+        shape, policy = judge.model(sets[0][0])[0].shape, judge.situation.settings.policy
+        view, replicas = Ranking(cluster, policy, Pod("", "", "", shape)), cluster.owners[self._owner_uid]
+        short = replicas.on_demand < (shape.rules.floor or policy.floor).of(replicas.live)
         ranked = []
         for pods in sets:
             host = cluster.hosts[pods[0].node]
             health, _, wishes, cost = view.grounds(host)
-            ranked.append(((judge.breach(pods[0], host) is not None, health, wishes, cost), pods))
+            misses_floor = short and host.group.pool != cluster.nodes.on_demand
+            ranked.append(((judge.breach(pods[0], host) is not None, health, misses_floor, wishes, cost), pods))
         return sorted(ranked, key=itemgetter(0), reverse=True)
 
     def regroup(self, *nodes: str) -> None:
@@ -58,8 +61,9 @@ class Alike:
             tests = self._tests[shape] = [term for _, term in self._judge.model(pod)[0].shape.spec.node_wishes]
             tests += [shape.spec.node_affinity] if shape.spec.node_affinity != _ANY_NODE else []
         passed = tuple([test.matches(host.node) for test in tests]) if tests else ()
+        crowd = self._cluster.owners[self._owner_uid].by_node[pod.node]
         # A pin may have run out for some pods of a shape and not for others.
-        key = pod.uid if shape.rules.pinned_by else (shape, host.group, self._replicas.by_node[pod.node], passed)
+        key = pod.uid if shape.rules.pinned_by else (shape, host.group, crowd, passed)
         self._keys[pod.uid] = key
         return self._sets.setdefault(key, [])
 

@@ -10,7 +10,7 @@ from extender import metrics
 from extender.errors import ApiError
 from extender.model.annotations import COST_MARK, DELETION_COST, cost_mark, parse_deletion_cost
 from extender.model.fields import EMPTY, Json
-from extender.rebalance.mover import Desk
+from extender.rebalance.desk import Desk
 from extender.rebalance.scale_down import wanted_costs
 from extender.rebalance.undo import edit_pod
 from extender.rebalance.workload import Workload

@@ -97,6 +97,7 @@ class Gates:
             self._queue = [(Fit(self._vacancies, pods[0]), pods) for pods in by_shape.values()]
         waiting = []
         for fit, pods in self._queue:
-            fits = fit.refusal(host) is None
+            # If it was refused and we cannot model it, what it lacks is a volume or a device, and may never come.
+            fits = not (fit.unknown and pods[0].refused_before) and fit.refusal(host) is None
             waiting += [pod for pod in pods if (pod.nominated == host.node.name if pod.nominated else fits)]
         return waiting

@@ -68,14 +68,21 @@ class Judge:
         fit = Fit(self.vacancies, model)
         if fit.unknown:
             return Stay(pod, Block.FIT_UNKNOWN, f"fit cannot be established: {fit.unknown}")
+        own = ranking.terms(source)
+        to_beat = None if breach else own.merit
+        target = self._landing(ranking, fit, workload, to_beat)
         surging, obstacle = self.gates.wants_surge(pod.shape), None
         if surging:
             obstacle = self.gates.surge_obstacle(pod.shape, workload, fit)
+            if not obstacle and (fit.neighbours.own or model.shape.spec.hard_spread):
+                # The replacement has to fit beside the old pod, and be within its constraints without it.
+                beside = Fit(self.vacancies, model, surge=True)
+                landing = self._landing(ranking, beside, workload, to_beat)
+                if landing and not fit.refusal(landing):
+                    fit, target = beside, landing
+                else:
+                    obstacle = "its own anti-affinity or spread constraint leaves no place for a second copy"
             surging = obstacle is None
-        if surging:
-            fit = Fit(self.vacancies, model, surge=True)
-        own = ranking.terms(source)
-        target = self._landing(ranking, fit, workload, None if breach else own.merit)
         if target is None:
             return None if moves_only else self._nowhere(pod, model, ranking, fit, wanted, breach)
 
@@ -90,8 +97,9 @@ class Judge:
             or self._wait(fit, target, expected)
         )
         if refusal:
-            return Stay(pod, *refusal, name, motive)
-        return Move(pod, name, motive, reason, surging, model._replace(node=name), own.cost - there.cost)
+            return Stay(pod, *refusal)
+        empties = motive is Motive.POOL and source.group.pool == cluster.nodes.on_demand
+        return Move(pod, name, motive, reason, surging, model._replace(node=name), own.cost - there.cost, empties)
 
     def _unmovable(self, pod: Pod, source: Host, workload: Workload | None) -> Refusal | None:
         if pod.shape not in self._refusals:  # The one protection that differs within a shape, a pin, has been checked.

@@ -14,7 +14,8 @@ from extender.pacing import Pacer
 from extender.rebalance.api import Api, Leadership
 from extender.rebalance.book import Book
 from extender.rebalance.cost_writer import CostWriter
-from extender.rebalance.mover import Desk, Mover
+from extender.rebalance.desk import Desk
+from extender.rebalance.mover import Mover
 from extender.rebalance.planner import Plan, Planner
 from extender.rebalance.report import Reporter, Status
 from extender.rebalance.shadow import Shadow

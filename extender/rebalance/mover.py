@@ -9,43 +9,20 @@ from typing import NamedTuple
 from extender.errors import ApiError
 from extender.model import kinds
 from extender.model.fields import Json
-from extender.pacing import Pacer
 from extender.rebalance import surge
-from extender.rebalance.api import Api
-from extender.rebalance.book import Book
+from extender.rebalance.desk import Desk
 from extender.rebalance.draft import Draft
-from extender.rebalance.gates import Situation
 from extender.rebalance.judge import Judge
 from extender.rebalance.ledger import Flight, uid_end
 from extender.rebalance.planner import Plan, finish
-from extender.rebalance.recheck import Behind, confirm_move
-from extender.rebalance.report import Reporter
-from extender.rebalance.shadow import Shadow
-from extender.rebalance.verdicts import Motive, Move
+from extender.rebalance.recheck import Behind, confirm_move, is_untouched
+from extender.rebalance.verdicts import Move
 from extender.rebalance.workload import Workload
-from extender.settings import Settings
-from extender.state.store import Store
 
 log = logging.getLogger(__name__)
 
 _LONGEST_HOLD = 300.0
 _RECHECKS_A_PASS = 20
-
-
-class Desk(NamedTuple):
-    """What the leader works with, for as long as it leads."""
-
-    api: Api
-    store: Store
-    shadow: Shadow
-    book: Book
-    reporter: Reporter
-    settings: Settings
-    pacer: Pacer
-    may_act: Callable[[], bool]  # We still lead, and the cache is fresh.
-
-    def situation(self) -> Situation:
-        return Situation(self.shadow.cluster, self.store.catalog, self.settings, time(), self.book.ledger)
 
 
 class _Hold(NamedTuple):
@@ -79,7 +56,7 @@ class Mover:
             uid = planned.pod.shape.owner.uid
             due = uid not in seen and uid not in ledger.flights and uid not in unavailable
             seen.add(uid)
-            move = self._still_right(planned, plan, waiting) if due and self._settled(planned) else None
+            move = self._still_right(planned, waiting) if due and self._settled(planned) else None
             rechecks += move is not None
             if move is None or not await self._start(move):
                 waiting.append(planned)
@@ -97,7 +74,7 @@ class Mover:
         warm_up = controller.min_ready if controller else 0
         return not warm_up or all(now - (pod.ready_since or now) >= warm_up for pod in cluster.replicas_of(owner.uid))
 
-    def _still_right(self, planned: Move, plan: Plan, waiting: list[Move]) -> Move | None:
+    def _still_right(self, planned: Move, waiting: list[Move]) -> Move | None:
         """Judge the pod again: on the cluster as it is now, with none of the plan's other moves taken for granted."""
         cluster = self._desk.shadow.cluster
         pod = cluster.pods.get(planned.pod.uid)
@@ -106,7 +83,7 @@ class Mover:
         situation, draft = replace(self._desk.situation(), refused=self.refusals()), Draft(cluster)
         draft.land(situation.ledger.flights.values())
         judge = Judge(situation)
-        judge.emptying |= plan.emptying
+        judge.emptying.update(move.pod.node for move in waiting if move.empties)
         move = judge.verdict(pod, expected=waiting)
         finish(draft.undo())
         # A lesser move than the planned one is a detour: the plan's earlier moves have yet to make room.
@@ -134,7 +111,7 @@ class Mover:
         emptied = dict(ledger.emptied)
         ledger.flights[flight.owner_uid] = flight
         history.append(round(flight.started))
-        if move.motive is Motive.POOL and cluster.hosts[pod.node].group.pool == cluster.nodes.on_demand:
+        if move.empties:
             ledger.emptied[pod.node] = round(flight.started)
         await desk.book.save()
         if await self._act(move, flight, workload, raw):
@@ -213,9 +190,3 @@ class Mover:
             newest=newest,
             newest_uids=[uid_end(pod) for pod in replicas if pod.created == newest],
         )
-
-
-def is_untouched(raw: Json, flight: Flight) -> bool:
-    meta = raw["metadata"]
-    owned = any(ref.get("uid") == flight.owner_uid for ref in meta.get("ownerReferences") or ())
-    return meta["uid"] == flight.pod_uid and owned and not meta.get("deletionTimestamp")

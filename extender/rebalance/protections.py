@@ -72,10 +72,9 @@ def protection(pod: Pod, settings: Settings, now: float) -> Refusal | None:
     shape = pod.shape
     if shape.unreadable:
         return Block.FIT_UNKNOWN, "we cannot read it"
+    found = next(((block, reason) for block, rule in _RULES if (reason := rule(shape, settings))), None)
     # A timed pin runs from the pod's start, which is no later than its becoming Ready.
-    if shape.rules.pinned_by and now - (pod.ready_since or pod.created) < shape.rules.pinned_for:
+    pinned = shape.rules.pinned_by and now - (pod.ready_since or pod.created) < shape.rules.pinned_for
+    if pinned and not (found and found[0] is Block.NOT_OURS):
         return Block.PROTECTED, f"it is marked do-not-disrupt by the annotation {shape.rules.pinned_by}"
-    for block, rule in _RULES:
-        if reason := rule(shape, settings):
-            return block, reason
-    return None
+    return found

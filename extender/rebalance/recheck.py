@@ -9,6 +9,7 @@ from extender.model.nodes import parse_node
 from extender.model.pods import UNFINISHED, Pod, parse_pod
 from extender.model.workloads import parse_controller
 from extender.rebalance.api import Api
+from extender.rebalance.ledger import Flight
 from extender.rebalance.verdicts import Move
 from extender.rebalance.workload import Workload
 from extender.state.cluster import Cluster
@@ -56,3 +57,9 @@ async def _parsed(listed: Iterable[Json]) -> AsyncIterator[Pod]:
     for pod in filter(None, map(parse_pod, listed)):
         yield pod
         await asyncio.sleep(0)  # A workload can have thousands.
+
+
+def is_untouched(raw: Json, flight: Flight) -> bool:
+    meta = raw["metadata"]
+    owned = any(ref.get("uid") == flight.owner_uid for ref in meta.get("ownerReferences") or ())
+    return meta["uid"] == flight.pod_uid and owned and not meta.get("deletionTimestamp")

@@ -145,7 +145,7 @@ class Search:
                     break
                 if isinstance(verdict, Move) and self._tier(verdict) <= last_tier:
                     by_zone[zone] = verdict
-                    good_enough = good_enough or (*placed[:3], placed[3] - self._situation.settings.policy.zone)
+                    good_enough = good_enough or (*placed[:4], placed[4] - self._situation.settings.policy.zone)
                     break
         return max(by_zone.values(), key=attrgetter("saving"), default=None)
 
@@ -178,7 +178,7 @@ class Search:
         self._judge.gates.planned[workload.owner.uid] += 1
         self._judge.vacancies.freed(source.group)
         self._freed.add(source.group)
-        if move.motive is Motive.POOL and source.group.pool == self._cluster.nodes.on_demand:
+        if move.empties:
             self._judge.emptying.add(move.pod.node)
 
     def _tier(self, move: Move) -> int:

@@ -12,11 +12,10 @@ import orjson
 from extender.model import kinds
 from extender.model.annotations import SURGE
 from extender.model.fields import EMPTY, Json, parser
-from extender.model.pods import Shape
+from extender.model.pods import TEMPLATE_HASH, Shape
 from extender.rebalance.workload import Workload
 from extender.state.catalog import Catalog
 
-HASH = "pod-template-hash"
 FORMAT = 1
 _SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 
@@ -35,19 +34,19 @@ def obstacle(shape: Shape, workload: Workload, catalog: Catalog, single_writer: 
     if workload.owner.kind == "StatefulSet":
         return "two copies of a StatefulSet's pod must not run at once"
     unseen = not {kinds.DEPLOYMENT, kinds.REPLICA_SET} <= catalog.known and workload.owner.kind == "ReplicaSet"
-    if HASH not in shape.labels or not (unseen or (workload.parent and workload.parent.kind == "Deployment")):
+    if TEMPLATE_HASH not in shape.labels or not (unseen or (workload.parent and workload.parent.kind == "Deployment")):
         return "only a Deployment's pods can"
     if workload.parent and workload.parent.recreates:
         return "its Deployment's strategy is Recreate, so two copies must not run at once"
     if single_writer:
         return f"its claim {single_writer} is a single-writer volume (ReadWriteOnce)"
     for service in catalog.services.matching(shape.namespace, shape.labels):
-        if service.selector.names(HASH):
-            return f"the Service {service.name} selects on {HASH} and would lose the pod"
+        if service.selector.names(TEMPLATE_HASH):
+            return f"the Service {service.name} selects on {TEMPLATE_HASH} and would lose the pod"
     for budget in catalog.budgets.matching(shape.namespace, shape.labels):
-        if budget.selector.names(HASH):
-            return f"the PodDisruptionBudget {budget.name} selects on {HASH} and would lose the pod"
-    released = {key: value for key, value in shape.labels.items() if key != HASH}
+        if budget.selector.names(TEMPLATE_HASH):
+            return f"the PodDisruptionBudget {budget.name} selects on {TEMPLATE_HASH} and would lose the pod"
+    released = {key: value for key, value in shape.labels.items() if key != TEMPLATE_HASH}
     for adopter in catalog.adopters.matching(shape.namespace, released):
         return f"the {adopter.kind} {adopter.name} would adopt the released pod"
     return None
@@ -59,7 +58,7 @@ def release(pod: Json, workload: Workload, target: str) -> Json:
     options = (meta.get("annotations") or EMPTY).get(_SYNC_OPTIONS)
     record = {
         "format": FORMAT,
-        "hash": meta["labels"][HASH],
+        "hash": meta["labels"][TEMPLATE_HASH],
         "ownerReferences": meta["ownerReferences"],
         "syncOptions": options,
         "to": target,
@@ -70,7 +69,7 @@ def release(pod: Json, workload: Workload, target: str) -> Json:
         option for option in (options or "").split(",") if option and not option.strip().startswith("Prune=")
     ]
     return {
-        "labels": {HASH: None},
+        "labels": {TEMPLATE_HASH: None},
         "annotations": {SURGE: orjson.dumps(record).decode(), _SYNC_OPTIONS: ",".join([*kept_options, "Prune=false"])},
         "ownerReferences": [*others, keeper],
     }
@@ -79,7 +78,7 @@ def release(pod: Json, workload: Workload, target: str) -> Json:
 def restore(record: Record) -> Json:
     """The merge patch that undoes it. The ReplicaSet then removes its surplus, unready pods first."""
     return {
-        "labels": {HASH: record.hash},
+        "labels": {TEMPLATE_HASH: record.hash},
         "annotations": {SURGE: None, _SYNC_OPTIONS: record.sync_options},
         "ownerReferences": record.owner_references,
     }

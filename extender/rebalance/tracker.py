@@ -16,9 +16,9 @@ from extender.model import kinds
 from extender.model.pods import Pod
 from extender.model.units import format_duration
 from extender.policy.ranking import Ranking
+from extender.rebalance.desk import Desk
 from extender.rebalance.ledger import MISSES_TO_STOP, Flight, mid_move
-from extender.rebalance.mover import Desk, is_untouched
-from extender.rebalance.recheck import Behind, confirm_replicas
+from extender.rebalance.recheck import Behind, confirm_replicas, is_untouched
 from extender.rebalance.verdicts import Motive
 from extender.rebalance.workload import Workload, is_serving
 

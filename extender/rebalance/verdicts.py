@@ -50,14 +50,13 @@ class Move(NamedTuple):
     surge: bool
     replacement: Pod  # As we expect it, on the target.
     saving: int  # In cost.
+    empties: bool  # It leaves an on-demand node for a cheaper pool.
 
 
 class Stay(NamedTuple):
     pod: Pod
     block: Block
     reason: str
-    target: str = ""  # Where it would otherwise go, if we got as far as knowing.
-    motive: Motive | None = None
     # Other moves can change this verdict only by freeing room in these groups. None: in other ways too.
     depends_on: frozenset[Group] | None = None
 

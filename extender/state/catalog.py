@@ -7,6 +7,7 @@ from typing import Any
 from extender.model import kinds, volumes, workloads
 from extender.model.fields import Json, Owner
 from extender.model.kinds import Kind
+from extender.model.pods import TEMPLATE_HASH
 from extender.model.volumes import Claim, Volume
 from extender.model.workloads import Budget, Controller, Service
 from extender.state.labels import SelectorIndex
@@ -64,7 +65,7 @@ class Catalog:
         elif isinstance(record, Service):
             index = self.services
         elif isinstance(record, Controller) and record.kind in ("ReplicaSet", "ReplicationController"):
-            if not record.selector.names("pod-template-hash"):
+            if not record.selector.names(TEMPLATE_HASH):
                 index = self.adopters
             if record.owner and record.replicas:
                 others = tuple(uid for uid in self._revisions.pop(record.owner.uid, ()) if uid != record.uid)

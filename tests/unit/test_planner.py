@@ -42,6 +42,12 @@ STAYS = {
     "an emptyDir": ({"volumes": SCRATCH}, {}, "opt-in"),
     "a hostPath": ({"volumes": [{"name": "h", "hostPath": {"path": "/x"}}]}, {"move_empty_dir": "on"}, "opt-in"),
     "rebalance off": ({"annotations": {"evenkeel/rebalance": "off"}}, {}, "protected"),
+    "a bare off, quoted by a tool": ({"annotations": {"evenkeel/rebalance": "false"}}, {}, "protected"),
+    "a pin outside our scope": (
+        {"namespace": "kube-system", "annotations": {"karpenter.sh/do-not-disrupt": "true"}},
+        {},
+        "not-ours",
+    ),
     "placement off": ({"annotations": {"evenkeel/placement": "off"}}, {}, "not-ours"),
     "a timed pin": ({"annotations": {"karpenter.sh/do-not-disrupt": "2000000h"}}, {}, "protected"),
     "no eviction": ({"annotations": {"descheduler.alpha.kubernetes.io/prefer-no-eviction": ""}}, {}, "protected"),
@@ -244,3 +250,45 @@ def test_each_miss_backs_off_for_longer_and_three_stop_until_target_or_template_
     assert not ledger.backed_off(workload, target._replace(labels={"new": "label"}), later)
     edited = workload.controller._replace(template=workload.template._replace(digest="other"))
     assert not ledger.backed_off(workload._replace(controller=edited), target, later)
+
+
+def test_a_lone_pod_whose_replacement_differs_from_it_can_move():
+    cluster = nodes("d1", "d2")
+    cluster[0]["status"]["conditions"][1]["status"] = "True"
+    pod = replicas("web", {"d1": 1}, cpu="500m", annotations={"evenkeel/rebalance": "downtime"})
+    assert routes(plan(cluster, pod, [controlled(objects.replica_set, 1)])) == [("d1", "d2")]
+
+
+def test_the_floor_is_mended_before_the_spread_that_it_would_mend_too():
+    pods = replicas("web", {"d1": 2, "s1": 2, "s2": 2}, annotations={"evenkeel/min-on-demand": "3"})
+    assert routes(plan(CLUSTER, pods)) == [("s1", "d2")]
+
+
+def test_pending_pods_that_cannot_use_the_room_do_not_hold_it():
+    agent = replica("agent", "agent", kind="DaemonSet", cpu=4, affinity=objects.require_nodes(objects.HOSTNAME, "d1"))
+    unbound_claim = replica("db", "db", cpu=4, **mounting("missing"))
+    unbound_claim["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
+    assert len(plan(nodes("s1", "d1", "d2"), [agent, unbound_claim], replicas("web", ON_DEMAND)).moves) == 1
+
+
+def test_a_surge_record_on_a_template_is_a_mistake_and_changes_nothing():
+    pods = replicas(
+        "web", {"s1": 1, **ON_DEMAND}, affinity=objects.away_from("web"), annotations={"evenkeel/surge": "{}"}
+    )
+    made = plan(nodes("s1", "d1", "d2"), pods)
+    assert made.moves == [] and "did you mean" in made.stays[0].pod.shape.rules.problems[0]
+
+
+def test_a_pod_that_leaves_no_place_for_a_second_copy_is_evicted_first_unless_it_asked_to_surge():
+    rule = {"affinity": objects.away_from("web", required=True, topology=ZONE)}
+    zones = [*nodes("s1", "d1", zone="a"), *nodes("s2", "d2", zone="b")]
+    made = plan(zones, replicas("web", ON_DEMAND, labels=SURGE["labels"], **rule), surge="on")
+    assert (routes(made), [move.surge for move in made.moves]) == ([("d1", "s1"), ("d2", "s2")], [False, False])
+    assert blocks(plan(zones, replicas("web", ON_DEMAND, **SURGE, **rule))) == {"no-surge"}
+
+
+def test_a_surge_does_not_leave_a_hard_spread_constraint_broken():
+    spread = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": ZONE, "maxSkew": 1}
+    zones = [*nodes("d1", "d2", zone="a"), *nodes("s1", "d3", zone="b")]
+    pods = replicas("web", {"d1": 1, "d3": 1}, **SURGE, topologySpreadConstraints=[spread])
+    assert routes(plan(zones, pods)) == [("d3", "s1")]

@@ -9,6 +9,7 @@ from extender.policy.fit import Fit, Vacancies
 from extender.rebalance.gates import Situation
 from extender.rebalance.ledger import Ledger
 from extender.rebalance.planner import Planner, finish, make_plan
+from extender.sandbox import objects
 from extender.server.placer import Placer
 from tests.unit import worlds
 
@@ -54,6 +55,21 @@ def test_a_plan_that_is_carried_out_leaves_nothing_to_plan_and_no_node_overfull(
         assert again.moves == [], seed
         assert {stay.pod.uid for stay in plan.stays} <= {stay.pod.uid for stay in again.stays}, seed
     assert moves > 200
+
+
+def test_a_plan_ends_and_overfills_nothing_when_templates_differ_from_their_pods():
+    for seed in range(200):
+        rng, items = worlds.random_world(seed)
+        for app in worlds.APPS:
+            pods = [raw for raw in items if raw["kind"] == "Pod" and objects.app_of(raw) == app]
+            for raw in pods:
+                raw["metadata"]["annotations"]["evenkeel/rebalance"] = "downtime"
+            controller = objects.replica_set(app, sum(map(objects.is_live, pods)), **worlds.random_options(rng, app))
+            controller["metadata"]["uid"] = f"uid-{app}"
+            items.append(controller)
+        situation = worlds.situation(items, **worlds.random_variables(rng))
+        finish(Planner(situation).steps())
+        assert worlds.overfull(situation.cluster) == [], seed
 
 
 def test_remembering_content_workloads_changes_no_plan():

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from extender.model.nodes import CORDON
-from extender.model.pods import Pod, Shape
+from extender.model.pods import TEMPLATE_HASH, Pod, Shape
 from extender.server.status.top import Top
 from extender.state.cluster import Cluster, Replicas
 from extender.state.nodes import Host
@@ -145,7 +145,7 @@ class Survey:
 
     def _row(self, replicas: Replicas) -> Iterator[None]:
         shapes = list(replicas.shapes)
-        owner, revision = shapes[0].owner, shapes[0].labels.get("pod-template-hash", "")
+        owner, revision = shapes[0].owner, shapes[0].labels.get(TEMPLATE_HASH, "")
         assert owner is not None
         stem = owner.name.removesuffix(f"-{revision}")
         name = f"{shapes[0].namespace}/{stem}"
