@@ -51,6 +51,7 @@ class Elector:
         self._seen = _Sighting()
         self._lease: Json | None = None
         self._safe_until = 0.0
+        self._announced = False
         self._complaint: int | None = None
         metrics.LEADER.set_function(lambda: self.leading)
 
@@ -87,7 +88,8 @@ class Elector:
             if error.status not in (409, self._complaint):
                 self._complaint = error.status
                 log.warning(f"cannot hold the Lease {self._namespace}/{NAME}, so no pod is moved from here: {error}")
-        if self.leading != was_leading:
+        if self.leading != self._announced:  # Leadership can also run out between two attempts.
+            self._announced = self.leading
             log.info("leading" if self.leading else "no longer leading", extra={"identity": self._identity})
 
     async def _release(self) -> None:
