@@ -34,7 +34,7 @@ async def run(seed: int, minutes: float) -> bool:
     for name, count in played.items():
         print(f"{count:5} {name.replace('_', ' ')}")
     print(f"Seed {seed}: {rig.round} rounds, {rig.auditor.evictions.total()} evictions, no promise broken.")
-    print(f"{rig.pauses} round(s) ended with moves paused for too many misses, and the ledger was then cleared.")
+    print(f"Moves paused for too many misses {rig.pauses} time(s); the run then deleted the ConfigMap.")
     return True
 
 

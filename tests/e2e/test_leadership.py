@@ -78,7 +78,7 @@ async def test_a_leader_that_cannot_renew_stops(cluster, api_proxy):
 
 async def test_a_leader_frozen_before_its_last_check_evicts_nothing_when_it_wakes(cluster, api_proxy):
     await strand(cluster, in_lane("web", 2))
-    sleeper = await cluster.rebalance(kubeconfig=api_proxy.kubeconfig, lease_duration="1s", port=free_port())
+    sleeper = await cluster.rebalance(kubeconfig=api_proxy.kubeconfig, lease_duration="2s", port=free_port())
     await cluster.passes(1)
     written_down = api_proxy.hold("/configmaps/", method="PUT", reply=True)
     successor = await cluster.rebalance(lease_duration="1s", rebalance="dry-run")  # It leaves the pod as it is.
@@ -87,16 +87,17 @@ async def test_a_leader_frozen_before_its_last_check_evicts_nothing_when_it_wake
 
     sleeper.freeze()
     written_down.lift()
-    await leads(successor)
+    await until(lambda: successor.metric("moves_total", outcome="dropped"), "the next leader to strike the move off")
+    api_proxy.requests.clear()
     sleeper.thaw()
-    await stands_by(sleeper)
-    await until(lambda: successor.metric("moves_total", outcome="dropped"), "the move to be struck off")
+    await until(lambda: any(seen.method != "GET" and LEASE not in seen.path for seen in api_proxy.requests), "a write")
+    await until(lambda: "no longer leading" in sleeper.log(), "it to notice")
     assert evictions_asked(api_proxy) == []
 
 
 async def test_an_eviction_from_a_frozen_leader_cannot_hit_the_pod_that_has_taken_the_name(cluster, api_proxy):
     await strand(cluster, in_lane("db", 2, objects.stateful_set, annotations={"evenkeel/rebalance": "on"}))
-    sleeper = await cluster.rebalance(kubeconfig=api_proxy.kubeconfig, lease_duration="1s", port=free_port())
+    sleeper = await cluster.rebalance(kubeconfig=api_proxy.kubeconfig, lease_duration="2s", port=free_port())
     await cluster.passes(1)
     on_its_way = api_proxy.hold("/eviction$")
     successor = await cluster.rebalance(lease_duration="1s")

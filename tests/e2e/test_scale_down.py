@@ -3,7 +3,7 @@
 from collections import Counter
 
 from extender.sandbox import until
-from extender.sandbox.objects import deployment, name_of, node
+from extender.sandbox.objects import app_of, deployment, is_live, name_of, node
 
 COST = "controller.kubernetes.io/pod-deletion-cost"
 MARK = "evenkeel/deletion-cost"
@@ -14,9 +14,11 @@ async def costs(cluster, app):
 
 
 async def steered(cluster, app):
-    async def all_have_a_cost():
-        return all((await costs(cluster, app)).values())
+    def all_have_a_cost():
+        pods = [pod for pod in cluster.kubelet.pods.objects.values() if app_of(pod) == app and is_live(pod)]
+        return all(COST in pod["metadata"].get("annotations", {}) for pod in pods)
 
+    await cluster.recorder.catch_up()
     await until(all_have_a_cost, f"a cost on each pod of {app}")
     await cluster.quiet()
 

@@ -34,7 +34,7 @@ class Rig:
         self.token_file = cluster.plane.folder / "rotating-token"
         self.replicas = []
         self.round = 0
-        self.pauses = 0  # Rounds that ended with all moves paused for too many misses.
+        self.pauses = 0  # Times that all moves were paused for too many misses.
 
     @classmethod
     @asynccontextmanager
@@ -109,6 +109,7 @@ class Rig:
             self._workload("db", 2, stateful_set),
         )
         await until(self._is_whole, "the workloads to start", timeout=_PATIENCE)
+        await self._lift_pause()
         cluster.kubelet.delay("*", ready=0.15, stop=0.05)
         opening = {"metadata": {"labels": {_OPEN_TO: str(self.round)}}}
         await asyncio.gather(*(cluster.api.patch("nodes", name, opening) for name in CHEAP_NODES))
@@ -147,6 +148,10 @@ class Rig:
         assert not self.auditor.violations, self.auditor.violations
         crashes = [record for replica in self.replicas for record in replica.records() if "exception" in record]
         assert not crashes, crashes
+
+    async def _lift_pause(self):
+        """Faults cause misses, and enough of those stop all moves for an hour. Do what an operator would."""
+        leader = await until(self.leader, "a leader")
         if await leader.metric("rebalancer_paused", reason="misses"):
             self.pauses += 1
             await self.cluster.api.delete("configmaps", "evenkeel-state")
