@@ -27,7 +27,7 @@ async def _run(keep: bool) -> int:
 
     status = 128 + signal.SIGINT
     try:
-        screen.say("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback...")
+        screen.say("Starting etcd, the API server, the controllers and the scheduler on loopback...")
         async with sandbox() as box:
             demo = Demo(box, screen)
             await demo.play()

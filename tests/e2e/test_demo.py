@@ -65,6 +65,7 @@ async def test_the_demo_plays_its_three_acts_and_keeps_the_cluster_until_ctrl_c(
             pytest.fail(ended.partial.decode() + (await process.stderr.read()).decode())
         _, burst, new_node, overflow = re.split(r"^\d\. ", output, flags=re.MULTILINE)
         assert "\x1b" not in output
+        assert all(len(line) <= 80 for line in output.splitlines() if "KUBECONFIG" not in line)
 
         stock, affinity, evenkeel = columns(burst)
         assert stock.total() == affinity.total() == 40

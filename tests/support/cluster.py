@@ -113,6 +113,8 @@ class Cluster(Sandbox):
         await self.quiet()
         assert (await self.spread(app), len(self.recorder.evicted(app))) == (layout, evictions)
         assert self.kubelet.refused == []
+        if evictions == 0:  # A paused rebalancer would pass for a prudent one.
+            assert await self.evenkeel.metric("rebalancer_paused") == 0
 
     async def events(self, reason):
         return await self.api.list("events", fields=f"reason={reason}")
