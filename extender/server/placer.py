@@ -18,6 +18,10 @@ class Placer:
     def minds(self, pod: Pod) -> bool:
         return left_alone(pod.shape, self._settings.exclude_namespaces) is None
 
+    def has_seen(self, pod: Pod) -> bool:
+        """If so, the watch has also shown all that happened to pods before this one was created."""
+        return self._assumptions.watched(pod.uid) is not None
+
     def filter(self, pod: Pod, names: list[str], now: float) -> tuple[list[str], dict[str, str]]:
         """The nodes that pass, and why the cap refuses the ones that it does."""
         self._assumptions.drop(pod.uid)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from time import monotonic
 
 import orjson
@@ -25,19 +26,37 @@ _SMALL_BODY = 2**20  # What the scheduler sends with node names. It is never ref
 _BUFFERED_AT_MOST = 2 * wire.MAX_BYTES
 _JSON = {"Content-Type": "application/json"}
 _TOO_LARGE = f"the request is larger than {wire.MAX_BYTES // 2**20} MiB"
+_CATCH_UP = 0.4  # Well inside the scheduler's timeout.
+_IMPATIENT_FOR = 5.0  # After a wait in vain, so that a late watch cannot hold the scheduler up for pod after pod.
+
+
+class _WatchIsBehind(Exception):
+    """The cap refuses every node, and the watch has yet to show the pod.
+
+    Then it may have yet to show that the pod's predecessor is gone, and a pod that we refuse is not tried again until
+    the cluster changes.
+    """
+
+    def __init__(self, pod: Pod) -> None:
+        self.pod = pod
 
 
 class Verbs:
     def __init__(self, placer: Placer, freshness: Freshness, diagnosis: Diagnosis, pacer: Pacer) -> None:
         self._placer, self._freshness, self._diagnosis, self._pacer = placer, freshness, diagnosis, pacer
         self._buffered = 0
+        self._impatient_until = 0.0
         self._complained_at: dict[str, float] = {}
 
     def routes(self) -> list[web.RouteDef]:
-        answers = {"filter": self.filter, "prioritize": self.prioritize, "preempt": self.preempt}
+        answers: dict[str, Callable[[bytes], bytes]] = {
+            "filter": partial(self.filter, may_wait=True),
+            "prioritize": self.prioritize,
+            "preempt": self.preempt,
+        }
         return [web.post(f"/{verb}", self._handler(verb, answer)) for verb, answer in answers.items()]
 
-    def filter(self, body: bytes) -> bytes:
+    def filter(self, body: bytes, *, may_wait: bool = False) -> bytes:
         ask = self._ask("filter", body)
         passed = ask.names
         refused: dict[str, str] = {}
@@ -46,6 +65,11 @@ class Verbs:
                 passed, refused = self._placer.filter(pod, ask.names, monotonic())
             except Exception:
                 self._failed("filter")
+            if refused and not passed:
+                if self._freshness.doubt(placing=True):
+                    passed, refused = ask.names, {}  # The cap gives way, since it may count pods that are gone.
+                elif may_wait and monotonic() > self._impatient_until and not self._placer.has_seen(pod):
+                    raise _WatchIsBehind(pod)
         return wire.filter_reply(ask, passed, refused)
 
     def prioritize(self, body: bytes) -> bytes:
@@ -85,7 +109,12 @@ class Verbs:
         async def handle(request: web.Request) -> web.Response:
             self._pacer.last_call = started = monotonic()
             try:
-                reply = answer(await self._read(request))
+                body = await self._read(request)
+                try:
+                    reply = answer(body)
+                except _WatchIsBehind as behind:
+                    await self._catch_up(behind.pod)
+                    reply = answer(body)
             except BadRequest as error:
                 if self._count(verb, "bad-request"):
                     log.warning(f"refused a {verb} request: {error}")
@@ -100,6 +129,14 @@ class Verbs:
             return response
 
         return handle
+
+    async def _catch_up(self, pod: Pod) -> None:
+        deadline = monotonic() + _CATCH_UP
+        while not self._placer.has_seen(pod):
+            if monotonic() > deadline:
+                self._impatient_until = monotonic() + _IMPATIENT_FOR
+                return
+            await asyncio.sleep(0.002)
 
     async def _read(self, request: web.Request) -> bytes:
         content = request.content

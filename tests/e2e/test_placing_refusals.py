@@ -72,3 +72,32 @@ async def test_preemption_keeps_off_a_node_that_the_cap_would_refuse(cluster, sh
     await cluster.scale("web", 2)
     assert await cluster.ready("web", 2) == {"n1": 1, "n2": 1}
     assert await cluster.spread("tenant") == {"n1": 1}
+
+
+async def test_the_cap_does_not_count_a_predecessor_whose_deletion_is_still_on_its_way(cluster, api_proxy):
+    await cluster.add(node("n1"))
+    await cluster.serve(kubeconfig=api_proxy.kubeconfig)
+    await cluster.deploy("web", 1, annotations={"evenkeel/max-per-node": "1"})
+    await cluster.seen()
+    [old] = await cluster.pods("web")
+
+    api_proxy.delay_watches(0.15, "pods")
+    await cluster.api.delete("pods", objects.name_of(old))
+
+    assert await cluster.ready("web", 1) == {"n1": 1}
+    assert await cluster.events("FailedScheduling") == []
+
+
+async def test_the_cap_gives_way_while_the_pod_watch_is_broken(cluster, api_proxy):
+    await cluster.add(node("n1"))
+    evenkeel = await cluster.serve(kubeconfig=api_proxy.kubeconfig)
+    await cluster.deploy("web", 1, annotations={"evenkeel/max-per-node": "1"})
+    await cluster.seen()
+    [old] = await cluster.pods("web")
+
+    api_proxy.fail(500, "/pods")
+    api_proxy.cut_watches("pods")
+    await until(lambda: evenkeel.metric("cache_staleness_seconds", kind="pods"), "the watch to be known broken")
+    await cluster.api.delete("pods", objects.name_of(old))
+
+    assert await cluster.ready("web", 1) == {"n1": 1}
