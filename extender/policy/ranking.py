@@ -63,8 +63,7 @@ class Ranking:
         replicas = cluster.owners.get(shape.owner.uid, _NO_REPLICAS) if shape.owner else _NO_REPLICAS
         self._by_node, self._by_zone = replicas.by_node, replicas.by_zone
         self._held = held = cluster.pods.get(pod.uid)
-        counted = held is not None and not held.terminating and shape.owner is not None
-        counted = counted and held is not None and held.shape.owner == shape.owner
+        counted = bool(held and shape.owner and not held.terminating and held.shape.owner == shape.owner)
         self._own_node = held.node if held and counted else None
         own_host = cluster.hosts.get(self._own_node or "")
         self._own_zone = own_host.group.zone if own_host else None

@@ -8,25 +8,29 @@ from extender.model.selectors import Selector
 
 _T = TypeVar("_T", bound=Hashable)
 _KEYS_INDEXED = 32
+_ANSWERS_KEPT = 64
 
 
 class ShapeIndex:
     """One namespace's shapes, by selector. A label key is indexed from the first time that a selector needs it."""
 
-    __slots__ = ("_by_label", "shapes")
+    __slots__ = ("_by_label", "_found", "shapes")
 
     def __init__(self) -> None:
         self.shapes: set[Shape] = set()
         self._by_label: dict[str, dict[str, set[Shape]]] = {}
+        self._found: dict[Selector, list[Shape]] = {}
 
     def add(self, shape: Shape) -> None:
         self.shapes.add(shape)
+        self._found.clear()
         for key, index in self._by_label.items():
             if key in shape.labels:
                 index.setdefault(shape.labels[key], set()).add(shape)
 
     def remove(self, shape: Shape) -> None:
         self.shapes.remove(shape)
+        self._found.clear()
         for key, index in self._by_label.items():
             if (value := shape.labels.get(key)) is not None:
                 index[value].remove(shape)
@@ -34,6 +38,14 @@ class ShapeIndex:
                     del index[value]
 
     def matching(self, selector: Selector) -> list[Shape]:
+        found = self._found.get(selector)
+        if found is None:
+            if len(self._found) >= _ANSWERS_KEPT:
+                self._found.clear()
+            found = self._found[selector] = self._search(selector)
+        return found
+
+    def _search(self, selector: Selector) -> list[Shape]:
         candidates = self.shapes
         for key, value in selector.anchors():
             if len(candidates) > 8:
