@@ -46,6 +46,14 @@ async def second_extender(cluster):
         yield extender
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker runs every test that has a control plane, so that there is only ever one. The other runs the rest."""
+    for item in items:
+        if "shared_plane" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("plane"))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
