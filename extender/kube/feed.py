@@ -72,6 +72,7 @@ class Feed:
                     with suppress(BadObject):
                         unseen.discard(key_of(self.kind, raw))
                 count += 1
+            self._heard_at = monotonic()  # A large cluster's list can take a minute, and is no reason to give up.
         async for key in self._pacer.paced(unseen, urgent=True):
             self._store.remove(self.kind, key)
         self._store.catalog.known.add(self.kind)
