@@ -38,10 +38,13 @@ def requests(workloads: Iterable[Workload], nodes: Sequence[str], offered: int, 
     draw = random.Random(seed)
     lists = [orjson.dumps(draw.sample(nodes, offered)) for _ in range(_LISTS)]
     created = timestamp()
-    for workload, names in zip(workloads, itertools.cycle(lists), strict=False):
+
+    def body(workload: Workload, names: bytes) -> bytes:
         uid = str(uuid.uuid4())  # Never seeded: a UID that the target has seen would be a retry.
         pod = Replica(workload, f"{workload.name}-{uid[:8]}", uid, Stage.PENDING, None, created)
-        yield b'{"Pod":%s,"Nodes":null,"NodeNames":%s}' % (pod_json(pod), names)
+        return b'{"Pod":%s,"Nodes":null,"NodeNames":%s}' % (pod_json(pod), names)
+
+    return map(body, workloads, itertools.cycle(lists))  # No generator: the lists are made before any clock starts.
 
 
 def _histogram() -> Any:

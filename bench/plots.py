@@ -59,5 +59,6 @@ def _lines(axes: Any, chart: Lines) -> None:
         axes.set(xscale="log", yscale="log")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:,g}")
+            axis.set_minor_formatter(lambda value, _: f"{value:,g}" if f"{value:e}"[0] in "25" else "")
     else:
         axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
