@@ -82,6 +82,7 @@ async def test_a_bad_annotation_whose_pod_has_gone_is_shown_as_past(service, cal
 
 async def test_any_replica_shows_released_pods_and_deletion_costs(service):
     released = replica("solo", "d1", annotations={SURGE: "{}"})
+    released["metadata"]["ownerReferences"][0]["controller"] = False
     first = replica("web", "d1", annotations={DELETION_COST: "1", COST_MARK: cost_mark(1)})
     service.add(released, replica("web", "s1", annotations={DELETION_COST: "9"}), first, replica("web", "s2"))
     assert f"released default/{name_of(released)} surge d1" in await section(service, "moves")
