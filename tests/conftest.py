@@ -1,5 +1,7 @@
 """Fixtures for the tests that need a real control plane. One is shared by the session and wiped between tests."""
 
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
@@ -52,6 +54,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "shared_plane" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("plane"))
+
+
+def pytest_runtest_setup(item):
+    # The worker with the control plane has far more to do, so the other one gives way to it.
+    if hasattr(item.config, "workerinput") and "shared_plane" not in item.fixturenames:
+        os.nice(max(0, 10 - os.nice(0)))
 
 
 @pytest.hookimpl(wrapper=True)
