@@ -1,14 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: demo test lint bench fuzz lock matrix
+.PHONY: demo test test-all lint bench fuzz lock matrix
 
 demo: $(VENV)/.sandbox
 	$(BIN)/evenkeel demo $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: $(VENV)/.dev
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -23,7 +27,7 @@ bench: $(VENV)/.dev
 MATRIX ?= 3.11:1.29 3.13:1.34
 matrix:
 	set -e; for pair in $(MATRIX); do \
-		EVENKEEL_SANDBOX_VERSION=$${pair#*:} $(MAKE) test PYTHON=python$${pair%:*} VENV=.venv-$${pair%:*}; \
+		EVENKEEL_SANDBOX_VERSION=$${pair#*:} $(MAKE) test-all PYTHON=python$${pair%:*} VENV=.venv-$${pair%:*}; \
 	done
 
 LOCK := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --generate-hashes --no-header

@@ -62,3 +62,4 @@ def keep_collections_short() -> None:
     gc.collect()  # Python spaces full collections by the survivors of the last one. Now there are none.
     gc.set_threshold(700, 3, 1)  # By default a full collection has 70,000 new objects to walk, which takes 35 ms.
     gc.callbacks.append(on_collection)
+    gc.enable()

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -47,6 +48,7 @@ def run(args: argparse.Namespace) -> int:
     chosen = settings.load(os.environ)
     logs.configure(chosen.log_level)
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # Until we listen there is nothing to finish.
+    gc.disable()  # Until `keep_collections_short`. Collecting during the imports adds a quarter to the start-up.
     uvloop.run(serve(chosen))
     return 0
 

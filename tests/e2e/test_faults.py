@@ -1,7 +1,11 @@
 """Every fault once, during a burst and during moves, with two replicas running. `Rig.play` holds the invariants."""
 
+import pytest
+
 from tests.support.chaos import faults
 from tests.support.chaos.rig import Rig
+
+pytestmark = pytest.mark.slow
 
 ROUNDS = [
     [faults.leader_is_frozen, faults.token_rotates, faults.stateful_set_reuses_a_name],

@@ -32,7 +32,7 @@ class Placer:
         assert self.cluster.kubelet.refused == []
 
 
-@pytest.fixture(params=["off", "on"], ids=["bare", "shortlist"])
+@pytest.fixture(params=[pytest.param("off", marks=pytest.mark.slow), "on"], ids=["bare", "shortlist"])
 def placer(cluster, request):
     return Placer(cluster, request.param)
 

@@ -7,6 +7,8 @@ from extender.sandbox.objects import namespace, node, pod
 from tests.install.chart import NAMESPACE, Refused
 from tests.install.release import Release
 
+pytestmark = pytest.mark.slow
+
 FLAGS = ["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"]
 OPT_IN = {"evenkeel/schedule": "on"}
 VALUES = {"namespaceOptIn": "on"}
