@@ -17,7 +17,7 @@ from extender.errors import ApiError, SettingsError, UserError
 from extender.model import kinds
 from extender.model.fields import EMPTY, BadObject, Json
 from extender.model.kinds import Kind
-from extender.model.pods import UNFINISHED
+from extender.model.pods import NOT_SUCCEEDED
 from extender.rebalance import ledger
 from extender.rebalance.gates import Situation
 from extender.rebalance.ledger import CONFIG_MAP, Ledger
@@ -207,7 +207,7 @@ async def _read_cluster(store: Store, notes: list[str], namespace: str) -> tuple
             count = 0
             try:
                 async for page, _ in client.pages(
-                    kind, query={"fieldSelector": UNFINISHED} if kind is kinds.POD else EMPTY
+                    kind, query={"fieldSelector": NOT_SUCCEEDED} if kind is kinds.POD else EMPTY
                 ):
                     for raw in page:
                         _apply(store, kind, raw, notes, "the cluster")

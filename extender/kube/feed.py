@@ -13,7 +13,7 @@ from extender.kube.client import Client, decode
 from extender.model import kinds
 from extender.model.fields import BadObject
 from extender.model.kinds import Kind
-from extender.model.pods import UNFINISHED
+from extender.model.pods import NOT_SUCCEEDED
 from extender.pacing import Pacer
 from extender.state.store import Store, key_of
 
@@ -32,7 +32,7 @@ class Feed:
         self.problem = ""  # Why the watch is broken.
         self._client, self._store, self._pacer = client, store, pacer
         self._timeout = int(watch_timeout)
-        self._query = {"fieldSelector": UNFINISHED} if kind is kinds.POD else {}
+        self._query = {"fieldSelector": NOT_SUCCEEDED} if kind is kinds.POD else {}
         self._version: str | None = None
         self._lost_line = False
         self._heard_at = monotonic()

@@ -26,6 +26,7 @@ from extender.model.resources import Resources, resize_is_infeasible
 from extender.model.spec import SYSTEM_CRITICAL, Spec, parse_spec
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"  # The field selector for the pods that hold room.
+NOT_SUCCEEDED = "status.phase!=Succeeded"  # Those and the failed ones, which tell of their node's health.
 TEMPLATE_HASH = "pod-template-hash"  # The label that ties a pod to one of its Deployment's ReplicaSets.
 _PORTABLE_VOLUMES = frozenset({"name", "projected", "configMap", "secret", "downwardAPI", "image", "csi", "nfs"})
 _SPEC_FIELDS = (
