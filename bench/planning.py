@@ -62,7 +62,7 @@ async def measure(size: Size) -> Report:
 
 def situation_of(fleet: Fleet) -> Situation:
     chosen = settings.load({})
-    store = Store(chosen.cheap_pools)
+    store = Store(chosen.node_kinds)
     for stored in everything(fleet):
         store.apply(stored.kind, orjson.loads(stored.json()))
     for pod in fleet.pods():

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from functools import cached_property
@@ -13,7 +13,7 @@ from extender.model import selectors
 from extender.model.annotations import FLOOR_ACCEPTS, Floor, parse_count, parse_floor, parse_switch
 from extender.model.units import parse_duration
 from extender.policy.weights import Policy
-from extender.state.nodes import Pools
+from extender.state.node_kinds import AnyOf, NodeKinds
 
 PREFIX = "EVENKEEL_"
 SPOT_LABELS = (
@@ -47,10 +47,20 @@ def _address(source: str) -> Address:
     return Address(match[1] or match[2], int(match[3]))
 
 
-def _pools(source: str) -> Pools:
-    if not source:
-        return (tuple(map(selectors.from_text, SPOT_LABELS)),)
-    return tuple((selectors.from_text(pool),) for pool in source.removesuffix(";").split(";"))
+def _pools(source: str) -> tuple[AnyOf, ...]:
+    return tuple(map(_any_of, source.removesuffix(";").split(";"))) if source else (_spot(""),)
+
+
+def _spot(source: str) -> AnyOf:
+    return _any_of_or_none(source or "|".join(SPOT_LABELS))
+
+
+def _any_of_or_none(source: str) -> AnyOf:
+    return () if source.lower() == "none" else _any_of(source.removesuffix(";").replace(";", "|"))
+
+
+def _any_of(source: str) -> AnyOf:
+    return tuple(map(selectors.from_text, source.split("|")))
 
 
 def _weight(source: str) -> Fraction:
@@ -93,7 +103,8 @@ def _choice(default: str, *words: str, plans: bool = False) -> Any:
 
 
 _ADDRESS = "host:port, such as 127.0.0.1:8888, :8888 or [::1]:8888"
-_POOLS = "label selectors, cheapest first, separated by ';', such as 'tier=reserved; pool in (spot,preemptible)'"
+_POOLS = "label selectors, cheapest first, separated by ';' or joined by '|', such as 'tier=own; pool=spot | arch=arm'"
+_SELECTORS = "label selectors separated by ';', such as 'pool=spot; lifecycle=preemptible', or none"
 _NUMBER = "a number, 0 or more"
 _DURATION = "a duration such as 500ms, 90s or 1h30m"
 _NAMESPACES = "a comma list of namespace names"
@@ -109,7 +120,12 @@ class Settings:
     log_level: str = _choice("info", "debug", "info", "warning", "error")
     watch_timeout: float = _variable("30s", _at_least(1), f"{_DURATION}, at least 1s")
 
-    cheap_pools: Pools = _variable("", _pools, _POOLS, plans=True)
+    cheap_pools: tuple[AnyOf, ...] = _variable("", _pools, _POOLS, plans=True)
+    spot_nodes: AnyOf = _variable("", _spot, _SELECTORS, plans=True)
+    reserved_nodes: AnyOf = _variable("karpenter.sh/capacity-type=reserved", _any_of_or_none, _SELECTORS, plans=True)
+    last_resort: bool = _variable("on", parse_switch, "on or off", plans=True)
+    node_problems: bool = _variable("on", parse_switch, "on or off", plans=True)
+    start_timeout: float = _variable("3m", _at_least(0.001), f"{_DURATION}, more than 0", plans=True)
     weight_pool: Fraction = _variable("1000", _weight, _NUMBER, plans=True)
     weight_spread: Fraction = _variable("1", _weight, _NUMBER, plans=True)
     weight_zone: Fraction = _variable("0.01", _weight, _NUMBER, plans=True)
@@ -141,6 +157,17 @@ class Settings:
         return Policy.of(self.weight_pool, self.weight_spread, self.weight_zone, self.min_on_demand)
 
     @property
+    def node_kinds(self) -> NodeKinds:
+        return NodeKinds(self.cheap_pools, self.spot_nodes, self.reserved_nodes, self.last_resort, self.node_problems)
+
+    def empty_pools(self, populated: Iterable[int]) -> str | None:
+        """A warning that names each cheap pool which is not among these."""
+        empty = self.node_kinds.empty_pools(populated)
+        if empty and not self.text["EVENKEEL_CHEAP_POOLS"]:
+            return "no node matches a cheap pool: none has a known spot label, and EVENKEEL_CHEAP_POOLS is not set"
+        return f"no node matches the cheap pool {'; '.join(empty)} of EVENKEEL_CHEAP_POOLS" if empty else None
+
+    @property
     def leads(self) -> bool:
         """Whether there is work that only one replica may do."""
         return self.rebalance != "off" or self.deletion_cost
@@ -167,7 +194,7 @@ def load(environ: Mapping[str, str]) -> Settings:
         try:
             values[variable.name] = variable.metadata["parse"](source)
         except ValueError as error:
-            detail = f" ({error})" if variable.name == "cheap_pools" else ""
+            detail = f" ({error})" if variable.metadata["accepts"] in (_POOLS, _SELECTORS) else ""
             mistakes.append(f"{name}={source[:200]!r} is not valid{detail}: it takes {variable.metadata['accepts']}")
     tls = [name for name in VARIABLES if name.startswith("EVENKEEL_TLS_")]
     if any(text[name] for name in tls):

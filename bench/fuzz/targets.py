@@ -62,7 +62,7 @@ def _text(data: bytes) -> str:
 
 
 def _store() -> Store:
-    store = Store(_SETTINGS.cheap_pools)
+    store = Store(_SETTINGS.node_kinds)
     for raw in _WATCHED:
         store.apply(_KINDS[raw["kind"]], raw)
     store.catalog.known.update(kinds.FOR_MOVING)
@@ -120,7 +120,7 @@ def _answer(verb: str, body: bytes) -> None:
     store = _store()
     verbs = _StrictVerbs(Placer(store, _SETTINGS), Freshness([]), Diagnosis(store, _SETTINGS), Pacer())
     try:
-        reply = orjson.loads(getattr(verbs, verb)(body))
+        reply = orjson.loads(asyncio.run(getattr(verbs, verb)(body)))
     except BadRequest as refusal:
         assert 400 <= refusal.status < 500
         return

@@ -17,6 +17,7 @@ from extender.text import printable
 
 _BEST_SHOWN = 10
 _NAMES_SHOWN = 5
+_RISKS = {"missesFloor": "below floor", "avoidsSpot": "avoids spot", "gathersOnSpot": "all on one"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -74,20 +75,27 @@ def _find(seen: Snapshot, wanted: str, namespace: str | None) -> Pod:
 
 
 def _row(seen: Snapshot, pod: Pod, host: Host, terms: Terms) -> dict[str, Any]:
-    unit, node = seen.situation.settings.policy.unit, host.node
+    policy, node = seen.situation.settings.policy, host.node
+    costs = {
+        "pool": policy.cost(price_rank=terms.price_rank),
+        "spread": policy.cost(on_node=terms.on_node),
+        "zone": policy.cost(in_zone=terms.in_zone),
+        "total": policy.cost(terms.price_rank, terms.on_node, terms.in_zone),
+    }
     return {
         "node": node.name,
         "own": node.name == pod.node,
-        "pool": seen.situation.cluster.nodes.pool_name(host.group.pool),
-        "health": node.trouble or ("being removed" if node.departing else "healthy"),
+        "pool": seen.situation.cluster.nodes.kinds.pool_name(host.group.pool),
+        "spot": host.group.spot,
+        "lastResort": terms.last_resort,
+        "full": terms.full,
+        "health": host.health,
         "missesFloor": terms.misses_floor,
+        "avoidsSpot": terms.avoided_spot,
+        "gathersOnSpot": terms.gathers_on_spot,
         "wishes": terms.node_wishes + terms.neighbour_wishes + terms.taint_wishes,
-        "cost": {
-            "pool": terms.pool_cost / unit,
-            "spread": terms.spread_cost / unit,
-            "zone": terms.zone_cost / unit,
-            "total": terms.cost / unit,
-        },
+        "cost": {term: cost / policy.unit for term, cost in costs.items()},
+        "load": round(terms.load, 4),
         "freeCpu": max(0, node.allocatable.cpu - host.cpu) / 1000,
     }
 
@@ -112,20 +120,22 @@ def _print_text(seen: Snapshot, pod: Pod, found: Explanation, nodes: list[dict[s
             f"Best nodes first{some}, with the pod itself left out of every count{'; * is its own' if pod.node else ''}"
         )
         table(
-            ("NODE", "IN", "HEALTH", "FLOOR", "WISHES", "POOL", "SPREAD", "ZONE", "COST", "FREE CPU"),
+            ("NODE", "IN", "HEALTH", "SAFETY", "WISHES", "POOL", "SPREAD", "ZONE", "COST", "LOAD", "FREE CPU"),
             [
                 (
                     row["node"] + " *" * row["own"],
-                    row["pool"],
+                    row["pool"] + ", last resort" * row["lastResort"] + ", full" * row["full"],
                     row["health"],
-                    "missed" if row["missesFloor"] else "ok",
+                    ", ".join(words for key, words in _RISKS.items() if row[key]) or "ok",
                     row["wishes"],
-                    *(f"{value:.10g}" for value in (*row["cost"].values(), row["freeCpu"])),
+                    *(f"{value:.10g}" for value in row["cost"].values()),
+                    f"{row['load']:.0%}",
+                    f"{row['freeCpu']:.10g}",
                 )
                 for row in nodes
             ],
         )
-        say("  Compared from the left: health, floor, most wishes met, lowest COST (POOL + SPREAD + ZONE), most room.")
+        say("  Compared from the left: health, safety, most wishes met, lowest COST (POOL + SPREAD + ZONE), load.")
     by_reason: dict[str, list[str]] = {}
     for name, why in found.ruled_out.items():
         by_reason.setdefault(why, []).append(name)

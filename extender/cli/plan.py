@@ -67,7 +67,7 @@ def _print_json(seen: Snapshot, plan: Plan, before: Summary, after: Summary) -> 
 
 def _print_text(seen: Snapshot, plan: Plan, before: Summary, after: Summary) -> None:
     cluster = seen.situation.cluster
-    cheap = sum(host.group.pool != cluster.nodes.on_demand for host in cluster.hosts.values())
+    cheap = sum(0 <= host.group.pool < cluster.nodes.on_demand for host in cluster.hosts.values())
     nodes, pods = len(cluster.hosts), len(cluster.pods)
     say(f"Read {nodes:,} node(s), {cheap:,} of them cheap, and {pods:,} pod(s) from {seen.source}.")
     say()
@@ -112,7 +112,8 @@ def print_basis(seen: Snapshot) -> None:
     say()
     say(f"Settings, from {seen.settings_from}")
     shown = seen.situation.settings.for_plans
-    shown["EVENKEEL_CHEAP_POOLS"] = shown["EVENKEEL_CHEAP_POOLS"] or "(the spot labels)"
+    for name in ("EVENKEEL_CHEAP_POOLS", "EVENKEEL_SPOT_NODES"):
+        shown[name] = shown[name] or "(the spot labels)"
     listing((f"{name}={value}" for name, value in shown.items()), "  ")
     if seen.notes:
         say()

@@ -23,6 +23,7 @@ from extender.server.listener import listening
 from extender.server.placer import Placer
 from extender.server.probes import Probes
 from extender.server.status import StatusPage
+from extender.server.suspects import watch_node_health
 from extender.server.tls import MutualTls
 from extender.server.verbs import Verbs
 from extender.settings import Settings
@@ -63,7 +64,7 @@ async def serve(chosen: Settings) -> None:
     tls = MutualTls(chosen).context if chosen.tls_cert_file else None
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(connect())
-        store, pacer = Store(chosen.cheap_pools), Pacer()
+        store, pacer = Store(chosen.node_kinds), Pacer()
         watched = kinds.FOR_MOVING if chosen.leads else kinds.FOR_PLACING
         feeds = [Feed(client, store, kind, pacer, chosen.watch_timeout) for kind in watched]
         freshness, diagnosis = Freshness(feeds), Diagnosis(store, chosen)
@@ -98,6 +99,7 @@ async def serve(chosen: Settings) -> None:
         tasks: Tasks = {f"watch {feed.kind.plural}": feed.run() for feed in feeds}
         actions = Actions(client, chosen.namespace)
         tasks |= {"upkeep": probes.upkeep(), "events": actions.send_events()}
+        tasks["node health"] = watch_node_health(store, freshness, pacer, chosen.start_timeout)
         scheduler = SchedulerLease(client, chosen.scheduler_lease) if chosen.scheduler_lease else None
         if scheduler:
             tasks["scheduler lease"] = scheduler.run()

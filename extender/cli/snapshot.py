@@ -21,10 +21,10 @@ from extender.model.pods import NOT_SUCCEEDED
 from extender.rebalance import ledger
 from extender.rebalance.gates import Situation
 from extender.rebalance.ledger import CONFIG_MAP, Ledger
+from extender.rebalance.planner import finish
 from extender.saved.objects import read_objects
 from extender.saved.sketches import complete
 from extender.saved.text import MAX_BYTES, TOO_LARGE, Unreadable
-from extender.state.cluster import Cluster
 from extender.state.store import Store
 from extender.text import printable
 
@@ -48,7 +48,7 @@ def load(files: Sequence[str]) -> Snapshot:
     local = settings.load(os.environ)
     gc.disable()  # A short-lived process that makes no reference cycles. Collections would only walk the records.
     try:
-        store, notes = Store(local.cheap_pools), list[str]()
+        store, notes = Store(local.node_kinds), list[str]()
         if files:
             state, namespace, source = _read_files(files, store, notes), "default", _names(files)
         else:
@@ -78,24 +78,15 @@ def _snapshot(store: Store, state: Json | None, notes: list[str], namespace: str
         sources.append(f"the environment ({', '.join(overridden)})")
     if state is None:
         sources.insert(0, "the defaults")
-    cluster = store.cluster
-    if chosen.cheap_pools != cluster.nodes.pools:
-        cluster = _regrouped(cluster, Cluster(chosen.cheap_pools))
-    now = time()
+    cluster, now = store.cluster, time()
+    if chosen.node_kinds != cluster.nodes.kinds:
+        cluster.reclassify(chosen.node_kinds)
+    finish(store.health.review(now, chosen.start_timeout))
     book.prune(now)
     situation = Situation(cluster, store.catalog, chosen, now, book, ledger.mid_move(book, now))
     if len(notes) > _NOTES_SHOWN:
         notes[_NOTES_SHOWN:] = [f"and {len(notes) - _NOTES_SHOWN} more like these"]
     return Snapshot(situation, source, ", and over that ".join(sources), [*notes, *_assumptions(situation)], namespace)
-
-
-def _regrouped(old: Cluster, new: Cluster) -> Cluster:
-    new.namespace_labels = old.namespace_labels
-    for host in old.hosts.values():
-        new.put_node(host.node)
-    for pod in old.pods.values():
-        new.put_pod(pod)
-    return new
 
 
 def _assumptions(situation: Situation) -> Iterator[str]:
@@ -120,8 +111,11 @@ def _assumptions(situation: Situation) -> Iterator[str]:
         yield "no Services were read: assumed that none selects on pod-template-hash"
     if strays := sum(bool(pod.node) and pod.node not in cluster.hosts for pod in cluster.pods.values()):
         yield f"{strays} pod(s) are on nodes that were not read, and stay"
-    if all(group.pool == cluster.nodes.on_demand for group in cluster.nodes.groups()):
-        yield "no node is in a cheap pool, so only spread matters; name your pools in EVENKEEL_CHEAP_POOLS"
+    if empty := situation.settings.empty_pools(group.pool for group in cluster.nodes.groups()):
+        yield empty
+    suspects = [(name, host.suspicion) for name, host in sorted(cluster.hosts.items()) if host.suspicion]
+    for name, suspicion in suspects[:_NOTES_SHOWN]:
+        yield f"the node {name} is suspect: {suspicion.reason}"
     problems = {
         f"bad annotation in {s.namespace}/{s.owner.name if s.owner else '(a bare pod)'}: {problem}"
         for s in shapes

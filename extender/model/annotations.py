@@ -14,6 +14,7 @@ MIN_ON_DEMAND = "evenkeel/min-on-demand"
 MAX_PER_NODE = "evenkeel/max-per-node"
 PLACEMENT = "evenkeel/placement"
 REBALANCE = "evenkeel/rebalance"
+SPOT = "evenkeel/spot"
 SURGE = "evenkeel/surge"  # Written by us, on a pod that a surge move has released.
 COST_MARK = "evenkeel/deletion-cost"  # Written by us, beside a deletion cost that is ours.
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -28,7 +29,7 @@ _PREFIXES = ("evenkeel/", SAFE_TO_EVICT, *_DO_NOT_DISRUPT, _PREFER_NO_EVICTION, 
 
 
 class Floor(NamedTuple):
-    """How many replicas to keep off the cheap pools."""
+    """How many replicas to keep on on-demand or reserved nodes."""
 
     replicas: int = 0
     share: Fraction = Fraction(0)
@@ -42,6 +43,7 @@ class Rules(NamedTuple):
     cap: int = 0  # 0 is no cap.
     placement: bool = True
     rebalance: frozenset[str] = frozenset()
+    spot: str = ""  # prefer, avoid or never. Empty if the pod has not chosen.
     pinned_by: str = ""  # Another tool's annotation that forbids eviction.
     pinned_for: float = math.inf  # Seconds from the pod's start.
     mirror: bool = False
@@ -83,12 +85,19 @@ def _parse_rebalance(source: str) -> frozenset[str]:
     return words
 
 
+def _parse_spot(source: str) -> str:
+    if source.lower() not in ("prefer", "avoid", "never"):
+        raise ValueError("unknown word")
+    return source.lower()
+
+
 FLOOR_ACCEPTS = "a count such as 2, or a percentage from 0% to 100%"
 OURS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     MIN_ON_DEMAND: ("floor", parse_floor, FLOOR_ACCEPTS),
     MAX_PER_NODE: ("cap", parse_count, "a whole number, 1 or more"),
     PLACEMENT: ("placement", parse_switch, '"off" or "on"'),
     REBALANCE: ("rebalance", _parse_rebalance, '"off", or a comma list of on, surge and downtime'),
+    SPOT: ("spot", _parse_spot, "prefer, avoid or never"),
     SURGE: ("surge_record", str, "what Evenkeel wrote"),
 }
 
@@ -120,7 +129,7 @@ def parse_rules(annotations: Json, *, controlled: bool = True) -> Rules:
 
 
 def _pin(annotations: Json) -> tuple[str, float]:
-    if str(annotations.get(SAFE_TO_EVICT)).lower() == "false":
+    if str(annotations.get(SAFE_TO_EVICT)).lower() in ("false", "on-completion"):
         return SAFE_TO_EVICT, math.inf
     if _PREFER_NO_EVICTION in annotations:
         return _PREFER_NO_EVICTION, math.inf

@@ -1,8 +1,9 @@
 """Nodes, their taints, and the terms by which pods choose among them."""
 
+import re
 from typing import NamedTuple
 
-from extender.model import selectors
+from extender.model import hardware, selectors
 from extender.model.fields import EMPTY, Json, identity, parser, shared, text, text_map, timestamp
 from extender.model.resources import Resources, parse_amounts
 from extender.model.selectors import Selector
@@ -10,6 +11,11 @@ from extender.model.selectors import Selector
 ZONE = "topology.kubernetes.io/zone"
 DELETION_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
+# Conditions are told by name, because a true one can also be harmless: EtcdIsVoter, SysctlChanged.
+_PROBLEM_IF_TRUE = re.compile(
+    r"^Frequent|Corrupt|Read[Oo]nly|(Deadlock|Problem|Unhealthy|Unavailable|Error|Failed|Failure|Hung|Shutdown)$"
+)
+_PROBLEM_IF_FALSE = ("ContainerRuntimeReady", "KernelReady", "NetworkingReady", "StorageReady")  # EKS sets these.
 _DEPARTURE_TAINTS = (
     "ToBeDeletedByClusterAutoscaler",
     "karpenter.sh/disrupt",  # `disrupted`, and `disruption` before v1.
@@ -17,6 +23,7 @@ _DEPARTURE_TAINTS = (
     "cloud.google.com/impending-node-termination",
     "node.kubernetes.io/out-of-service",
     "node.cloudprovider.kubernetes.io/shutdown",
+    "remediator.kubernetes.azure.com/unschedulable",
 )
 
 
@@ -59,9 +66,12 @@ class Node(NamedTuple):
     allocatable: Resources
     max_pods: int
     trouble: str  # Empty on a healthy node, else "NotReady" or the pressure that it is under.
+    problem: str  # A condition by which a node-problem-detector reports a fault, as `Type=Status`.
     changed_at: float  # When its health last changed.
     departing: bool
     do_not_disrupt: bool
+    virtual: bool
+    accelerated: bool
 
     @property
     def zone(self) -> str:
@@ -106,7 +116,8 @@ def parse_node(raw: Json) -> Node:
     if spec.get("unschedulable") and CORDON not in taints:
         taints.append(CORDON)
     hard = tuple(taint for taint in taints if taint.effect != "PreferNoSchedule")
-    conditions = {c["type"]: c for c in status.get("conditions") or () if c["type"] in ("Ready", *_PRESSURES)}
+    conditions = {c["type"]: c for c in status.get("conditions") or () if _tells_of_health(c["type"])}
+    problems = [f"{name}={c['status']}" for name, c in conditions.items() if _is_problem(name, c.get("status"))]
     troubles = [name for name in _PRESSURES if conditions.get(name, EMPTY).get("status") == "True"]
     if conditions.get("Ready", EMPTY).get("status") != "True":
         troubles = ["NotReady"]
@@ -115,19 +126,33 @@ def parse_node(raw: Json) -> Node:
     max_pods = allocatable.pop("pods", 0)
     if not meta["name"]:
         raise ValueError("the node has no name")
+    labels, room = text_map(meta.get("labels")), shared(Resources.of(allocatable))
     return Node(
         name=text(meta["name"]),
         uid=identity(meta),
-        labels=text_map(meta.get("labels")),
+        labels=labels,
         hard_taints=hard,
         soft_taints=tuple(taint for taint in taints if taint.effect == "PreferNoSchedule"),
-        allocatable=shared(Resources.of(allocatable)),
+        allocatable=room,
         max_pods=max_pods,
         trouble=troubles[0] if troubles else "",
+        problem=min(problems, default=""),
         changed_at=max(map(timestamp, changes)),
         departing=bool(meta.get("deletionTimestamp")) or any(t.key.startswith(_DEPARTURE_TAINTS) for t in taints),
         do_not_disrupt=(meta.get("annotations") or EMPTY).get("karpenter.sh/do-not-disrupt") == "true",
+        virtual=hardware.is_virtual(labels, [taint.key for taint in taints]),
+        accelerated=hardware.has_accelerator(room, labels),
     )
+
+
+def _tells_of_health(condition: str) -> bool:
+    return condition in ("Ready", *_PRESSURES, *_PROBLEM_IF_FALSE) or bool(_PROBLEM_IF_TRUE.search(condition))
+
+
+def _is_problem(condition: str, status: object) -> bool:
+    if condition in _PROBLEM_IF_FALSE:
+        return status == "False"
+    return status == "True" and bool(_PROBLEM_IF_TRUE.search(condition))
 
 
 def _taint(raw: Json) -> Taint:

@@ -15,6 +15,7 @@ from extender.model.fields import (
     Owner,
     controller_of,
     identity,
+    integer,
     namespace_of,
     parser,
     shared,
@@ -23,6 +24,7 @@ from extender.model.fields import (
     timestamp,
 )
 from extender.model.resources import Resources, resize_is_infeasible
+from extender.model.setbacks import Setback, parse_setback
 from extender.model.spec import SYSTEM_CRITICAL, Spec, parse_spec
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"  # The field selector for the pods that hold room.
@@ -64,9 +66,18 @@ class Shape:
     unreadable: bool = False
 
     @property
-    def precious(self) -> bool:
-        """It gets no pool term, because cheap nodes disappear."""
+    def undisturbable(self) -> bool:
+        """It is system-critical or marked do-not-disrupt, so the cheap pools do not draw it."""
         return self.spec.priority >= SYSTEM_CRITICAL or bool(self.rules.pinned_by)
+
+    @property
+    def avoids_spot(self) -> bool:
+        """A stateful pod does, unless it has chosen otherwise."""
+        rules = self.rules
+        if rules.spot:
+            return rules.spot != "prefer"
+        stateful = bool(self.storage.claims) or (self.owner is not None and self.owner.kind == "StatefulSet")
+        return stateful and "on" not in rules.rebalance and rules.floor is None
 
 
 class Pod(NamedTuple):
@@ -80,6 +91,12 @@ class Pod(NamedTuple):
     nominated: str = ""
     refused_before: bool = False  # The scheduler has tried this pod and failed.
     deletion_cost: DeletionCost | None = None
+    restarts: int = 0
+    setback: Setback | None = None
+
+    @property
+    def runs_well(self) -> bool:
+        return self.ready_since is not None and not self.restarts
 
     @property
     def key(self) -> str:
@@ -92,9 +109,19 @@ _shapes: weakref.WeakValueDictionary[bytes, Shape] = weakref.WeakValueDictionary
 @parser
 def parse_pod(raw: Json) -> Pod | None:
     """None for a pod that has finished, which holds no room and is nobody's replica."""
+    return None if (raw.get("status") or EMPTY).get("phase") in ("Succeeded", "Failed") else _pod(raw)
+
+
+@parser
+def parse_rejected_pod(raw: Json) -> Pod | None:
+    """For a pod that has finished. None unless its node's kubelet refused to run it."""
+    status = raw["status"]
+    pod = _pod(raw) if status["phase"] == "Failed" and (status.get("reason") or status.get("message")) else None
+    return pod if pod and pod.setback else None
+
+
+def _pod(raw: Json) -> Pod:
     meta, spec, status = raw["metadata"], raw.get("spec") or EMPTY, raw.get("status") or EMPTY
-    if status.get("phase") in ("Succeeded", "Failed"):
-        return None
     name = meta["name"]
     if not isinstance(name, str):
         raise ValueError("metadata.name is not a string")
@@ -108,7 +135,9 @@ def parse_pod(raw: Json) -> Pod | None:
                 ready_since = timestamp(condition.get("lastTransitionTime")) or created
         elif not node and kind == "PodScheduled":
             refused = condition["status"] == "False" and condition.get("reason") != "SchedulingGated"
-    annotations = meta.get("annotations") or EMPTY
+    annotations, restarts = meta.get("annotations") or EMPTY, 0
+    for container in status.get("containerStatuses") or ():
+        restarts += container.get("restartCount") or 0
     return Pod(
         identity(meta),
         name,
@@ -120,6 +149,8 @@ def parse_pod(raw: Json) -> Pod | None:
         "" if node else text(status.get("nominatedNodeName")),
         refused,
         marks.parse_deletion_cost(annotations),
+        integer(restarts),
+        parse_setback(spec, status, created) if node and ready_since is None else None,
     )
 
 
@@ -131,7 +162,8 @@ def unreadable_pod(raw: Json) -> Pod:
         owner = controller_of(meta)
     except (ValueError, TypeError, AttributeError):
         owner = None
-    shape = Shape(namespace_of(meta), {}, owner, Spec(Resources(2**40, 2**60)), Rules(), Storage(), unreadable=True)
+    huge = Resources(2**40, 2**60)
+    shape = Shape(namespace_of(meta), {}, owner, Spec(huge, huge), Rules(), Storage(), unreadable=True)
     return Pod(identity(meta), str(meta.get("name")), text(raw["spec"].get("nodeName")), shape)
 
 
@@ -163,6 +195,8 @@ def _shape(meta: Json, annotations: Json, spec: Json, status: Json) -> Shape:
     shape = _shapes.get(digest)
     if shape is None:
         namespace, labels, owner = namespace_of(meta), text_map(meta.get("labels")), controller_of(meta)
+        if owner and owner.kind == "Node":  # The static pods of one node have nothing else in common.
+            owner = None
         shape = _shapes[digest] = Shape(
             namespace=namespace,
             labels=labels,

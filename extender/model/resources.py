@@ -6,6 +6,8 @@ from typing import NamedTuple
 from extender.model.fields import EMPTY, Json, text
 from extender.model.units import parse_quantity
 
+_SCORING_DEFAULTS = {"cpu": "100m", "memory": "200Mi"}
+
 
 class Resources(NamedTuple):
     cpu: int = 0  # Millicores.
@@ -44,7 +46,8 @@ def resize_is_infeasible(status: Json) -> bool:
     return False
 
 
-def pod_requests(spec: Json, status: Json) -> Resources:
+def pod_requests(spec: Json, status: Json, defaults: Json = EMPTY) -> Resources:
+    """`defaults` stand in for the requests that a container lacks."""
     states = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
     started = {state.get("name"): state for state in states if state.get("resources") is not None}
 
@@ -52,9 +55,9 @@ def pod_requests(spec: Json, status: Json) -> Resources:
         """During an in-place resize a container holds the larger of its old and new sizes."""
         state = started.get(container.get("name"))
         if state is None:
-            return _asked(container)
+            return _asked(container, defaults)
         actual = parse_amounts(state["resources"].get("requests")) | parse_amounts(state.get("allocatedResources"))
-        return actual if resize_is_infeasible(status) else actual | _asked(container)
+        return actual if resize_is_infeasible(status) else actual | _asked(container, defaults)
 
     total: Counter[str] = Counter()
     init_peak: Counter[str] = Counter()
@@ -62,7 +65,7 @@ def pod_requests(spec: Json, status: Json) -> Resources:
         if is_sidecar(container):
             total.update(held(container))
         else:
-            init_peak |= total + _asked(container)
+            init_peak |= total + _asked(container, defaults)
     for container in spec.get("containers") or ():
         total.update(held(container))
     if init_peak:
@@ -79,7 +82,20 @@ def pod_requests(spec: Json, status: Json) -> Resources:
     return Resources.of(total)
 
 
-def _asked(container: Json) -> Counter[str]:
+def scored_requests(spec: Json, status: Json, requests: Resources) -> Resources:
+    """The requests by which kube-scheduler scores a node's load, given those by which it tests for room."""
+    containers = (*(spec.get("containers") or ()), *(spec.get("initContainers") or ()))
+    if all(_SCORING_DEFAULTS.keys() <= _stated(container).keys() for container in containers):
+        return requests
+    pod_level = _stated(spec)
+    return pod_requests(spec, status, {name: q for name, q in _SCORING_DEFAULTS.items() if name not in pod_level})
+
+
+def _asked(container: Json, defaults: Json) -> Counter[str]:
+    return parse_amounts(defaults | _stated(container))
+
+
+def _stated(container: Json) -> Json:
     """A limit stands in for a missing request. The API server fills that in on pods, but not on templates."""
     resources = container.get("resources") or EMPTY
-    return parse_amounts({**(resources.get("limits") or EMPTY), **(resources.get("requests") or EMPTY)})
+    return {**(resources.get("limits") or EMPTY), **(resources.get("requests") or EMPTY)}

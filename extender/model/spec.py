@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from extender.model import selectors
 from extender.model.fields import EMPTY, Json, integer, shared, text
+from extender.model.hardware import includes_accelerator
 from extender.model.nodes import NodeAffinity, NodeTerm, Toleration, parse_node_term, parse_required
-from extender.model.resources import Resources, is_sidecar, pod_requests
+from extender.model.resources import Resources, is_sidecar, pod_requests, scored_requests
 from extender.model.selectors import Requirement, Selector
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -43,10 +44,12 @@ class Spread(NamedTuple):
 
 class Spec(NamedTuple):
     requests: Resources = Resources()
+    scored: Resources = Resources()  # The requests, with a default for each that a container lacks.
     scheduler: str = "default-scheduler"
     priority: int = 0
     gated: bool = False
     claims_devices: bool = False
+    host_network: bool = False
     host_ports: tuple[HostPort, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
     node_affinity: NodeAffinity = NodeAffinity()
@@ -57,6 +60,10 @@ class Spec(NamedTuple):
     affinity_wishes: tuple[tuple[int, PodTerm], ...] = ()
     anti_affinity_wishes: tuple[tuple[int, PodTerm], ...] = ()
     soft_spread: tuple[Spread, ...] = ()
+
+    @property
+    def needs_accelerator(self) -> bool:
+        return self.claims_devices or (bool(self.requests.other) and includes_accelerator(self.requests))
 
 
 def parse_spec(spec: Json, status: Json, namespace: str, labels: Mapping[str, str]) -> Spec:
@@ -81,12 +88,15 @@ def parse_spec(spec: Json, status: Json, namespace: str, labels: Mapping[str, st
     node_affinity = NodeAffinity(
         selectors.from_labels(spec.get("nodeSelector")), parse_required(to_nodes.get(_REQUIRED))
     )
+    requests = shared(pod_requests(spec, status))
     parsed = Spec(
-        requests=shared(pod_requests(spec, status)),
+        requests=requests,
+        scored=shared(scored_requests(spec, status, requests)),
         scheduler=text(spec.get("schedulerName")) or "default-scheduler",
         priority=integer(spec.get("priority"), SYSTEM_CRITICAL if critical else 0),
         gated=bool(spec.get("schedulingGates")),
         claims_devices=bool(spec.get("resourceClaims")),
+        host_network=bool(spec.get("hostNetwork")),
         host_ports=_host_ports(spec),
         tolerations=shared(tuple(map(_toleration, spec.get("tolerations") or ()))),
         node_affinity=shared(node_affinity),

@@ -1,6 +1,6 @@
 """Whether the scheduler's own filters would let a pod onto a node. In doubt, the answer is no."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from extender.model.nodes import CORDON, ZONE, Node, NodeAffinity, Toleration, untolerated
@@ -8,9 +8,10 @@ from extender.model.pods import Pod
 from extender.policy.mounts import Mounts
 from extender.policy.neighbours import Neighbours, broken
 from extender.policy.room import shortage
+from extender.policy.siblings import Siblings
 from extender.state.catalog import Catalog
 from extender.state.cluster import Cluster
-from extender.state.nodes import Group, Host, Selection
+from extender.state.nodes import UNHEALTHY, Group, Host, Selection
 
 
 class Admits(NamedTuple):
@@ -41,11 +42,6 @@ class Vacancies:
     def __init__(self, cluster: Cluster, catalog: Catalog) -> None:
         self.cluster, self.catalog = cluster, catalog
         self.full: dict[Group, set[Hashable]] = {}
-        self.releasing: dict[Group, int] = {}  # The most CPU that terminating pods hold on any one node.
-        for host in cluster.hosts.values():
-            if host.terminating:
-                cpu = sum(pod.shape.spec.requests.cpu for pod in host.pods if pod.terminating)
-                self.releasing[host.group] = max(cpu, self.releasing.get(host.group, 0))
 
     def freed(self, group: Group) -> None:
         self.full.pop(group, None)
@@ -62,6 +58,7 @@ class Fit:
         self.admits = Admits(spec.tolerations, spec.node_affinity, NodeAffinity(required=self.mounts.required))
         self.searched: set[Group] = set()
         self._admitted: Selection | None = None
+        self._siblings = Siblings(cluster, pod) if pod.shape.rules.cap else None
         devices = "it claims devices, whose allocation we do not model" if spec.claims_devices else None
         self.unknown = self.mounts.unknown or self.neighbours.unknown or devices
 
@@ -70,6 +67,7 @@ class Fit:
         gone = self._gone(host)
         return (
             self.admits.refusal(host.node)
+            or (f"reports {host.fault}" if host.fault else None)
             or shortage(host, self._spec.requests, without=gone)
             or self._conflict(host, gone)
         )
@@ -87,42 +85,34 @@ class Fit:
             return True
         return shortage(host, self._spec.requests, without=self._gone(host), beside=others) is not None
 
-    def candidates(self, group: Group) -> Iterator[str]:
-        """The group's nodes with no refusal, but for the pod's own."""
-        return filter(self.allows, self.likely(group))
-
-    def likely(self, group: Group) -> Iterator[str]:
-        """The quick half of `candidates`: it leaves out only nodes that are sure to be refused."""
+    def likely(self, group: Group) -> Callable[[str], bool] | None:
+        """The quick half of `refusal`, as `Candidates`: it leaves out only nodes that are sure to be refused."""
         if self._admitted is None:
             self._admitted = self._cluster.nodes.select(self.admits)
-        admitted = self._admitted
-        if group not in admitted.groups:
-            return
+        admitted, hosts, requests = self._admitted, self._cluster.hosts, self._spec.requests
+        if group not in admitted.groups or group.health == UNHEALTHY:
+            return None
         self.searched.add(group)
         for domains, _ in self.neighbours.lasting:
             if domains.key == ZONE and group.zone and not domains.admits(group.zone):
-                return
-        requests = self._spec.requests
+                return None
         need = (admitted, requests)
         if need in self._vacancies.full.get(group, ()):
-            return
-        # The order is by free CPU, so past this point no node has enough.
-        limit = self._vacancies.releasing.get(group, 0) - requests.cpu if requests.cpu else 2**63
-        any_room = False
-        for taken, _, name in group.order:
-            if taken > limit:
-                break
-            if name in admitted.names:
-                if not any_room:
-                    host = self._cluster.hosts[name]
-                    any_room = shortage(host, requests, without=_terminating(host)) is None
-                if any_room:
-                    yield name
-        if not any_room:
-            self._vacancies.full.setdefault(group, set()).add(need)
+            return None
+
+        def may_have_room(name: str) -> bool:
+            host = hosts[name]
+            enough_cpu = not requests.cpu or host.cpu + requests.cpu <= host.node.allocatable.cpu
+            return (enough_cpu or host.terminating > 0) and name in admitted.names
+
+        for host in map(hosts.__getitem__, filter(may_have_room, group.names)):
+            if shortage(host, requests, without=_terminating(host)) is None:
+                return may_have_room
+        self._vacancies.full.setdefault(group, set()).add(need)
+        return None
 
     def allows(self, name: str) -> bool:
-        """The other half, for a node that is `likely`."""
+        """The other half, for a node that is `likely`. The pod's own node is not allowed."""
         host = self._cluster.hosts[name]
         gone = _terminating(host)
         return not (
@@ -135,11 +125,10 @@ class Fit:
         return [pod for pod in host.pods if pod.terminating or pod.uid == self._pod.uid]
 
     def _conflict(self, host: Host, gone: Sequence[Pod]) -> str | None:
-        shape, name = self._pod.shape, host.node.name
-        if shape.rules.cap and shape.owner and (replicas := self._cluster.owners.get(shape.owner.uid)):
-            count = replicas.by_node.get(name, 0) - (name == self._pod.node)
-            if count >= shape.rules.cap:
-                return f"is at the workload's cap of {shape.rules.cap} (evenkeel/max-per-node)"
+        if self._siblings and self._siblings.at_cap(host.node.name):
+            return f"is at the workload's cap of {self._siblings.cap} (evenkeel/max-per-node)"
+        if host.group.spot and self._pod.shape.rules.spot == "never":
+            return "is a spot node (evenkeel/spot: never)"
         for mine in self._spec.host_ports:
             if any(mine.clashes(port) for pod in host.pods for port in pod.shape.spec.host_ports if pod not in gone):
                 return f"has host port {mine.port} in use"

@@ -9,111 +9,95 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from extender.model.pods import Pod
+from extender.policy.load import Load, NodeLoad
+from extender.policy.siblings import Siblings
 from extender.policy.weights import Policy
 from extender.policy.wishes import Wishes
-from extender.state.cluster import Cluster, Replicas
-from extender.state.nodes import UNHEALTHY, Group, Host, Room
+from extender.state.cluster import Cluster
+from extender.state.node_kinds import RESERVED
+from extender.state.nodes import UNHEALTHY, Group, Host, name_of
 
-Merit = tuple[int, bool, int, int]  # Health, misses the floor, minus the wishes met, cost. Lower is better.
-Candidates = Callable[[Group], Iterable[str]]  # The nodes of a group that may be chosen, in the group's order.
+Merit = tuple[int, int, int, int]  # Health, safety rules broken, minus the wishes met, cost. Lower is better.
+Candidates = Callable[[Group], Callable[[str], bool] | None]  # A test for the group's nodes, or None if none will do.
 
-name_of = itemgetter(2)
 _first = itemgetter(0)
-_NO_REPLICAS = Replicas()
 
 
 class Terms(NamedTuple):
-    """Every term of a node's rank. Costs are in the policy's units."""
+    """Every term of a node's rank, for telling people about it."""
 
-    health: int
     misses_floor: bool
+    avoided_spot: bool
+    gathers_on_spot: bool
     node_wishes: int
     neighbour_wishes: int
     taint_wishes: int
-    pool_cost: int
-    spread_cost: int
-    zone_cost: int
-
-    @property
-    def cost(self) -> int:
-        return self.pool_cost + self.spread_cost + self.zone_cost
-
-    @property
-    def merit(self) -> Merit:
-        return self.health, self.misses_floor, -self.node_wishes - self.neighbour_wishes - self.taint_wishes, self.cost
-
-    @property
-    def grounds(self) -> Merit:
-        """The merit without what is never the reason for a move: taints, and wishes about other pods."""
-        return self.health == UNHEALTHY, self.misses_floor, -self.node_wishes, self.cost
+    last_resort: bool
+    full: bool
+    price_rank: int
+    on_node: int
+    in_zone: int
+    load: float
 
 
 class Ranking:
-    """Holds until the cluster changes."""
+    """The order of nodes for one pod. It holds until the cluster changes.
 
-    def __init__(self, cluster: Cluster, policy: Policy, pod: Pod, *, pool_term: bool | None = None) -> None:
+    With `ignoring_spot_risk` it is the order that the pod would have if no node could be taken away.
+    """
+
+    def __init__(self, cluster: Cluster, policy: Policy, pod: Pod, *, ignoring_spot_risk: bool = False) -> None:
         shape = pod.shape
-        self._cluster = cluster
+        self.siblings = siblings = Siblings(cluster, pod)
+        self._cluster, self._cost = cluster, policy.cost
+        self._wishes, self._load = Wishes(cluster, pod), NodeLoad(cluster, pod)
         self._on_demand = cluster.nodes.on_demand
-        self._spread, self._zone = policy.spread, policy.zone
-        self._pool = policy.pool if (not shape.precious if pool_term is None else pool_term) else 0
-        self._wishes = Wishes(cluster, pod)
-        self.cap = shape.rules.cap if shape.owner else 0
-
-        replicas = cluster.owners.get(shape.owner.uid, _NO_REPLICAS) if shape.owner else _NO_REPLICAS
-        self._by_node, self._by_zone = replicas.by_node, replicas.by_zone
-        self._held = held = cluster.pods.get(pod.uid)
-        counted = bool(held and shape.owner and not held.terminating and held.shape.owner == shape.owner)
-        self._own_node = held.node if held and counted else None
-        own_host = cluster.hosts.get(self._own_node or "")
-        self._own_zone = own_host.group.zone if own_host else None
-        self.replicas = replicas.live + (not counted)  # With this one.
-        on_demand = replicas.on_demand - (own_host is not None and own_host.group.pool == self._on_demand)
+        self._needs_accelerator = shape.spec.needs_accelerator
         floor = policy.floor if shape.rules.floor is None else shape.rules.floor
         # The default floor is for workloads. A pod with no controller has one only if it asks.
-        self.below_floor = bool(shape.owner or shape.rules.floor) and on_demand < floor.of(self.replicas)
+        self._below_floor = bool(shape.owner or shape.rules.floor) and siblings.on_demand < floor.of(siblings.total + 1)
+        self._undisturbable = shape.undisturbable and not ignoring_spot_risk
+        self._avoids_spot = shape.avoids_spot and not ignoring_spot_risk
+        sole = None if ignoring_spot_risk else cluster.hosts.get(siblings.sole_node())
+        self._sole_spot_node = sole.node.name if sole and sole.group.spot else ""
+        self.minds_spot_risk = bool(self._undisturbable or self._avoids_spot or self._sole_spot_node)
 
-    def on_node(self, name: str) -> int:
-        return self._by_node.get(name, 0) - (name == self._own_node)
+    def standing(self, host: Host) -> tuple[Merit, Load]:
+        return self.merit(host), self._load.of(host)
 
-    def in_zone(self, zone: str) -> int:
-        return self._by_zone.get(zone, 0) - (zone == self._own_zone)
+    def merit(self, host: Host) -> Merit:
+        node, group, wishes = host.node, host.group, self._wishes
+        met = wishes.for_taints(group) + (wishes.for_node(node) + wishes.for_neighbours(node) if wishes.vary else 0)
+        return self._merit(group.health, group, node.name, met, self._load.overfills(host))
 
-    def at_cap(self) -> set[str]:
-        return {name for name in self._by_node if self.on_node(name) >= self.cap} if self.cap else set()
+    def grounds(self, host: Host) -> Merit:
+        """The merit without what is never the reason for a move: suspicion, taints, wishes about other pods, load."""
+        node, group, wishes = host.node, host.group, self._wishes
+        return self._merit(group.health == UNHEALTHY, group, node.name, wishes.for_node(node) if wishes.vary else 0)
+
+    def price_rank(self, group: Group, full: bool = False) -> int:
+        """Reserved nodes, the cheap pools, on-demand nodes, full nodes; then the same again for the last resorts."""
+        if self._undisturbable:  # A cheap pool may be spot capacity under a label that we do not know.
+            rank = 1 if full else RESERVED if group.reserved else 0
+        else:
+            rank = self._on_demand + 1 if full else group.pool
+        return rank + self._on_demand + 3 if self._is_last_resort(group) else rank
 
     def terms(self, host: Host) -> Terms:
         node, group, wishes = host.node, host.group, self._wishes
+        full = self._load.overfills(host)
         return Terms(
-            group.health,
-            self.below_floor and group.pool != self._on_demand,
-            wishes.for_node(node) if wishes.vary else 0,
-            wishes.for_neighbours(node) if wishes.vary else 0,
-            wishes.for_taints(group),
-            self._pool * group.pool,
-            self._spread * self.on_node(node.name),
-            self._zone * self.in_zone(group.zone),
+            *self._risks(group, node.name),
+            node_wishes=wishes.for_node(node),
+            neighbour_wishes=wishes.for_neighbours(node),
+            taint_wishes=wishes.for_taints(group),
+            last_resort=self._is_last_resort(group),
+            full=full,
+            price_rank=self.price_rank(group, full),
+            on_node=self.siblings.on_node(node.name),
+            in_zone=self.siblings.in_zone(group.zone),
+            load=self._load.of(host)[0],
         )
-
-    def grounds(self, host: Host) -> Merit:
-        """The same as `terms(host).grounds`, without counting other pods."""
-        node, group = host.node, host.group
-        return (
-            group.health == UNHEALTHY,
-            self.below_floor and group.pool != self._on_demand,
-            -self._wishes.for_node(node) if self._wishes.vary else 0,
-            self._pool * group.pool + self._spread * self.on_node(node.name) + self._zone * self.in_zone(group.zone),
-        )
-
-    def room(self, host: Host) -> Room:
-        cpu, memory, name = host.room
-        if self._held is not None and self._held.node == name:
-            requests = self._held.shape.spec.requests
-            return cpu - requests.cpu, memory - requests.memory, name
-        return cpu, memory, name
-
-    def standing(self, host: Host) -> tuple[Merit, Room]:
-        return self.terms(host).merit, self.room(host)
 
     def best(
         self,
@@ -123,59 +107,86 @@ class Ranking:
         better_than: Merit | None = None,
         by_grounds: bool = False,
     ) -> Host | None:
-        """The candidate with the lowest standing. `by_grounds` compares `Terms.grounds` in place of the merit.
+        """The candidate with the lowest standing. `by_grounds` compares the grounds in place of the merit.
 
         With `better_than`, only a node of strictly lower merit will do. `allows` narrows the candidates by a test that
         is too dear to put to all of them.
         """
-        hosts, wishes, spread = self._cluster.hosts, self._wishes, self._spread
-        by_node, own_node, vary = self._by_node, self._own_node, wishes.vary
         winner: Host | None = None
-        merit = better_than
+        merit, load = better_than, None
         for bound, group in self._bounds(by_grounds):
             if merit is not None and (bound > merit or (bound == merit and winner is None)):
                 break
-            taints = wishes.for_taints(group) if group.soft_taints and not by_grounds else 0
-            found, lowest = "", (0, 0)
-            ideal = (bound[2], 0)
-            for name in candidates(group):
-                crowding = spread * (by_node.get(name, 0) - (name == own_node))
-                unmet = bound[2]
-                if found and (unmet, crowding) >= lowest:
+            offered = candidates(group)
+            for size, order in group.by_size.items() if offered else ():
+                if load and bound == merit and self._load.at(size, order[0]) > load:
                     continue
-                if vary:
-                    node = hosts[name].node
-                    unmet = -taints - wishes.for_node(node) - (0 if by_grounds else wishes.for_neighbours(node))
-                if (not found or (unmet, crowding) < lowest) and (allows is None or allows(name)):
-                    found, lowest = name, (unmet, crowding)
-                    if lowest == ideal:
-                        break
-            if found:
-                offer = (bound[0], bound[1], lowest[0], bound[3] + lowest[1])
-                host = hosts[found]
-                if merit is None or offer < merit or (offer == merit and winner and host.room < winner.room):
-                    winner, merit = host, offer
+                if found := self._best_of(filter(offered, map(name_of, order)), bound, allows, by_grounds):
+                    offer, host = found
+                    if merit is None or offer < merit or (offer == merit and load and self._load.of(host) < load):
+                        winner, merit, load = host, offer, self._load.of(host)
         return winner
+
+    def _best_of(
+        self, names: Iterable[str], bound: Merit, allows: Callable[[str], bool] | None, by_grounds: bool
+    ) -> tuple[Merit, Host] | None:
+        """The first node of the lowest merit, among nodes of one group and size that come least loaded first."""
+        hosts, by_node, own_node = self._cluster.hosts, self.siblings.by_node, self.siblings.own_node
+        merit_of, overfills = self.grounds if by_grounds else self.merit, self._load.overfills
+        found = None
+        # Once only cost is left to gain, a node has to have fewer replicas, or room where the one found has none.
+        crowd_to_beat, full = float("inf"), False
+        for name in names:
+            crowd = by_node.get(name, 0) - (name == own_node)
+            if crowd >= crowd_to_beat and (not full or overfills(hosts[name])):
+                continue
+            host = hosts[name]
+            merit = merit_of(host)
+            if (found is None or merit < found[0]) and (allows is None or allows(name)):
+                found = merit, host
+                if merit == bound:
+                    break
+                if merit[:3] == bound[:3]:
+                    crowd_to_beat, full = crowd, not by_grounds and overfills(host)
+        return found
 
     def _bounds(self, by_grounds: bool) -> list[tuple[Merit, Group]]:
         """Each group with a merit that none of its nodes can beat, the most promising first."""
-        wishes, by_zone, own_zone, bounds = self._wishes, self._by_zone, self._own_zone, []
+        wishes, bounds = self._wishes, []
         for group in self._cluster.nodes.groups():
-            health, zone, most = group.health, group.zone, 0
+            most = 0
             if wishes.vary or group.soft_taints:
                 most = wishes.most_for_nodes(group)
                 if not by_grounds:
                     most += wishes.most_for_neighbours(group) + wishes.for_taints(group)
-            cost = self._pool * group.pool + self._zone * (by_zone.get(zone, 0) - (zone == own_zone))
-            misses_floor = self.below_floor and group.pool != self._on_demand
-            bounds.append(((health == UNHEALTHY if by_grounds else health, misses_floor, -most, cost), group))
+            health = group.health == UNHEALTHY if by_grounds else group.health
+            bounds.append((self._merit(health, group, None, most), group))
         bounds.sort(key=_first)
         return bounds
 
+    def _merit(self, health: int, group: Group, name: str | None, wishes_met: int, full: bool = False) -> Merit:
+        """With no name, for a node of the group that holds no replica."""
+        siblings = self.siblings
+        cost = self._cost(
+            self.price_rank(group, full), siblings.on_node(name) if name else 0, siblings.in_zone(group.zone)
+        )
+        return health, sum(self._risks(group, name)), -wishes_met, cost
+
+    def _risks(self, group: Group, name: str | None) -> tuple[bool, bool, bool]:
+        """The safety rules: the floor, keeping off spot, and not having every replica on one spot node."""
+        return (
+            self._below_floor and not group.counts_for_floor,
+            self._avoids_spot and group.spot,
+            name == self._sole_spot_node,
+        )
+
+    def _is_last_resort(self, group: Group) -> bool:
+        return group.virtual or (group.accelerated and not self._needs_accelerator)
+
 
 def among(names: set[str]) -> Candidates:
-    return lambda group: filter(names.__contains__, map(name_of, group.order))
+    return lambda group: names.__contains__
 
 
-def healthy(group: Group) -> Iterable[str]:
-    return () if group.health else map(name_of, group.order)
+def healthy(group: Group) -> Callable[[str], bool] | None:
+    return None if group.health else bool

@@ -8,7 +8,7 @@ from extender.model.pods import Shape
 from extender.model.spec import Spread
 from extender.state.cluster import Cluster
 from extender.state.nodes import NodeTest
-from extender.state.tallies import bump
+from extender.state.tallies import Selected, bump
 
 
 class Domains(NamedTuple):
@@ -41,28 +41,28 @@ class _Eligible(NamedTuple):
 
 
 def count_live(
-    cluster: Cluster, shapes: Iterable[Shape], key: str, without: str, test: NodeTest | None = None
+    cluster: Cluster, pods: Iterable[Shape | Selected], key: str, without: Iterable[str], test: NodeTest | None = None
 ) -> dict[str, int]:
-    """The live pods of these shapes by domain, but for the pod with the UID `without`."""
-    left_out, counts = cluster.pods.get(without), dict[str, int]()
-    for shape in shapes:
-        tally = cluster.tally(shape, key, test)
+    """The live ones of these pods by domain, but for those whose UIDs are in `without`."""
+    left_out = [pod for pod in map(cluster.pods.get, without) if pod and not pod.terminating]
+    counts: dict[str, int] = {}
+    for tally in cluster.tallies(pods, key, test):
         if counts:
             for domain, count in tally.live.items():
                 bump(counts, domain, count)
         else:
             counts = tally.live.copy()
-        if left_out and left_out.shape is shape and not left_out.terminating and left_out.node in cluster.hosts:
-            own = tally.domain(cluster.hosts[left_out.node].node)
-            if own is not None:
+        for pod in left_out:
+            host = cluster.hosts.get(pod.node) if pod.shape in tally.shapes else None
+            if host and (own := tally.domain(host.node)) is not None:
                 bump(counts, own, -1)
     return counts
 
 
 def within_skew(
-    cluster: Cluster, shape: Shape, spread: Spread, siblings: tuple[Spread, ...], others: Iterable[Shape], without: str
+    cluster: Cluster, shape: Shape, spread: Spread, siblings: tuple[Spread, ...], without: Iterable[str]
 ) -> Domains:
-    """Where one more pod of this shape keeps the skew of the `others` within the constraint's limit."""
+    """Where one more pod of this shape keeps the skew within the constraint's limit."""
     key, spec, selector = spread.term.topology_key, shape.spec, spread.term.selector
     eligible = _Eligible(
         tuple([other.term.topology_key for other in siblings]),
@@ -70,7 +70,9 @@ def within_skew(
         spec.tolerations if spread.honors_taints else None,
     )
     # The scheduler counts no pods for an empty selector.
-    counts = count_live(cluster, others, key, without, eligible) if selector.requirements else {}
+    counts = (
+        count_live(cluster, cluster.selected_by(spread.term), key, without, eligible) if selector.requirements else {}
+    )
     domains = cluster.nodes.select(eligible).domains(key, cluster.hosts)
     fewest = min(counts.values()) if counts and len(counts) == domains >= spread.min_domains else 0
     most = fewest + spread.max_skew - selector.matches(shape.labels)

@@ -20,3 +20,7 @@ class Policy(NamedTuple):
     def of(cls, pool: Fraction, spread: Fraction, zone: Fraction, floor: Floor) -> "Policy":
         unit = math.lcm(pool.denominator, spread.denominator, zone.denominator)
         return cls(int(pool * unit), int(spread * unit), int(zone * unit), unit, floor)
+
+    def cost(self, price_rank: int = 0, on_node: int = 0, in_zone: int = 0) -> int:
+        """What one more replica costs on a node of this rank, with so many others on it and in its zone."""
+        return self.pool * price_rank + self.spread * on_node + self.zone * in_zone

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from extender.model.nodes import ZONE, Node, untolerated
-from extender.model.pods import Pod, Shape
-from extender.model.spec import PodTerm
+from extender.model.pods import Pod
 from extender.policy.topology import Domains, count_live, within_skew
 from extender.state.cluster import Cluster
 from extender.state.nodes import Group
@@ -64,13 +63,10 @@ class Wishes:
 
 
 def _about_pods(cluster: Cluster, pod: Pod) -> Iterator[tuple[int, Domains]]:
-    def staying(term: PodTerm) -> list[Shape]:
-        return [shape for shape in cluster.shapes_matching(term) if not shape.rules.surge_record]
-
-    spec = pod.shape.spec
+    spec, leaving = pod.shape.spec, {pod.uid, *cluster.released}
     for wishes, inside in ((spec.affinity_wishes, True), (spec.anti_affinity_wishes, False)):
         for weight, term in wishes:
             key = term.topology_key
-            yield weight, Domains(key, count_live(cluster, staying(term), key, pod.uid), inside)
+            yield weight, Domains(key, count_live(cluster, cluster.selected_by(term), key, leaving), inside)
     for spread in spec.soft_spread:
-        yield UNWEIGHTED, within_skew(cluster, pod.shape, spread, spec.soft_spread, staying(spread.term), pod.uid)
+        yield UNWEIGHTED, within_skew(cluster, pod.shape, spread, spec.soft_spread, leaving)

@@ -10,7 +10,7 @@ from extender.policy.ranking import Ranking
 from extender.rebalance.judge import Judge
 from extender.state.nodes import NodeTest
 
-Badness = tuple[bool, int, bool, int, int]  # Breaks a rule of its own, and then its grounds.
+Badness = tuple[bool, int, int, int, int]  # Breaks a rule of its own, and then its grounds.
 _ANY_NODE = NodeAffinity()
 
 
@@ -41,8 +41,9 @@ class Alike:
         for pods in sets:
             host = cluster.hosts[pods[0].node]
             health, _, wishes, cost = view.grounds(host)
-            misses_floor = short and host.group.pool != cluster.nodes.on_demand
-            ranked.append(((judge.breach(pods[0], host) is not None, health, misses_floor, wishes, cost), pods))
+            misses_floor = short and not host.group.counts_for_floor
+            unsafe = misses_floor + (shape.avoids_spot and host.group.spot)
+            ranked.append(((judge.breach(pods[0], host) is not None, health, unsafe, wishes, cost), pods))
         return sorted(ranked, key=itemgetter(0), reverse=True)
 
     def regroup(self, *nodes: str) -> None:

@@ -52,4 +52,4 @@ def _no_reason_to_move(situation: Situation, judge: Judge, pod: Pod) -> str:
         return protected[1]
     if judge.verdict(pod):
         return "once the other pods in the plan have moved, no node is better for it than its own"
-    return "no node is better for it than its own, by health, floor, node affinity or cost"
+    return "no node is better for it than its own, by health, safety, node affinity or cost"

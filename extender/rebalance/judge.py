@@ -1,12 +1,13 @@
 """Decides whether one pod moves, by asking the placement policy where its replacement would land."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from extender.model.nodes import DELETION_CANDIDATE
 from extender.model.pods import Pod, Shape
 from extender.policy.fit import Fit, Vacancies
 from extender.policy.neighbours import broken
-from extender.policy.ranking import Merit, Ranking, Terms, healthy, name_of
+from extender.policy.ranking import Merit, Ranking, Terms, healthy
+from extender.policy.siblings import Siblings
 from extender.rebalance.gates import Gates, Situation
 from extender.rebalance.protections import protection
 from extender.rebalance.replacement import replacement_shape, template_obstacle
@@ -15,6 +16,7 @@ from extender.rebalance.workload import Workload
 from extender.state.nodes import Group, Host
 
 _FIXED: frozenset[Group] = frozenset()
+_FULL = "is full, counting 100m and 200Mi for each container that has no request"
 
 
 class Judge:
@@ -40,9 +42,10 @@ class Judge:
         shape = pod.shape
         if not shape.spec.node_affinity.matches(host.node):
             return f"{pod.node} no longer matches its node selector or required node affinity"
-        cap = shape.rules.cap
-        if cap and shape.owner and self.situation.cluster.owners[shape.owner.uid].by_node[pod.node] > cap:
-            return f"{pod.node} is over its cap of {cap} (evenkeel/max-per-node)"
+        if shape.rules.cap and Siblings(self.situation.cluster, pod).at_cap(pod.node):
+            return f"{pod.node} is over its cap of {shape.rules.cap} (evenkeel/max-per-node)"
+        if shape.rules.spot == "never" and host.group.spot:
+            return f"{pod.node} is a spot node (evenkeel/spot: never)"
         return None
 
     def verdict(self, pod: Pod, *, expected: Sequence[Move] = (), moves_only: bool = False) -> Move | Stay | None:
@@ -54,13 +57,16 @@ class Judge:
         cluster, settings = situation.cluster, situation.settings
         source = cluster.hosts[pod.node]
         model, workload = self.model(pod)
-        # A pod that gets no pool term is still reported, so that its owner learns why it holds an on-demand node.
-        protected = protection(pod, settings, situation.now) if pod.shape.precious else None
-        ranking = Ranking(cluster, settings.policy, model, pool_term=True if protected else None)
-        breach = self.breach(pod, source)
-        wanted = None if moves_only else ranking.best(healthy, better_than=ranking.grounds(source), by_grounds=True)
-        if wanted is None and not breach and not moves_only:
-            return None
+        ranking, breach = Ranking(cluster, settings.policy, model), self.breach(pod, source)
+        wanted = forgone = None
+        if not moves_only:
+            wanted = _wanted(ranking, source)
+            if not (wanted or breach) and ranking.minds_spot_risk:
+                # It is still reported, so that its owner learns why it holds an on-demand node.
+                forgone = _wanted(Ranking(cluster, settings.policy, model, ignoring_spot_risk=True), source)
+            if not (wanted or breach or forgone):
+                return None
+        protected = protection(pod, settings, situation.now) if pod.shape.undisturbable else None
         if refusal := protected or self._unmovable(pod, source, workload):
             return Stay(pod, *refusal, depends_on=_FIXED)
         assert workload is not None
@@ -68,8 +74,9 @@ class Judge:
         fit = Fit(self.vacancies, model)
         if fit.unknown:
             return Stay(pod, Block.FIT_UNKNOWN, f"fit cannot be established: {fit.unknown}")
-        own = ranking.terms(source)
-        to_beat = None if breach else own.merit
+        if forgone:
+            return Stay(pod, *_too_risky(model, ranking.terms(forgone), forgone, fit))
+        to_beat = None if breach else ranking.merit(source)
         target = self._landing(ranking, fit, workload, to_beat)
         surging, obstacle = self.gates.wants_surge(pod.shape), None
         if surging:
@@ -86,12 +93,13 @@ class Judge:
         if target is None:
             return None if moves_only else self._nowhere(pod, model, ranking, fit, wanted, breach)
 
-        name, there = target.node.name, ranking.terms(target)
-        if loss := self._loss(own, there, target, forced=bool(breach)):
+        name, own, there = target.node.name, ranking.terms(source), ranking.terms(target)
+        if loss := _loss(own, there, target) or (None if breach else _no_gain(ranking, source, target)):
             return Stay(pod, Block.NO_GAIN, f"its replacement would land on {name}, which {loss}")
         motive, reason = (Motive.CONSTRAINT, breach) if breach else self._motive(ranking, source, target, own, there)
         refusal = (
-            self._harm(ranking, fit, source, target, motive)
+            _bad_target(own, there, source, target, motive)
+            or self._harm(ranking.siblings, fit, source, target, motive)
             or (None if surging else self.gates.method_refusal(pod.shape, workload, obstacle))
             or self.gates.workload_refusal(pod, workload, target, surging=surging)
             or self._wait(fit, target, expected)
@@ -99,7 +107,8 @@ class Judge:
         if refusal:
             return Stay(pod, *refusal)
         empties = motive is Motive.POOL and source.group.pool == cluster.nodes.on_demand
-        return Move(pod, name, motive, reason, surging, model._replace(node=name), own.cost - there.cost, empties)
+        saving = ranking.grounds(source)[-1] - ranking.grounds(target)[-1]
+        return Move(pod, name, motive, reason, surging, model._replace(node=name), saving, empties)
 
     def _unmovable(self, pod: Pod, source: Host, workload: Workload | None) -> Refusal | None:
         if pod.shape not in self._refusals:  # The one protection that differs within a shape, a pin, has been checked.
@@ -120,10 +129,10 @@ class Judge:
         if winner and broken(shadow, winner.node) and workload.owner.kind != "StatefulSet":
             # The replacement is created while the old pod is still stopping, and its anti-affinity shuts the winner.
             # Only if it shuts every node does the replacement wait for the winner.
-            def unshaded(group: Group) -> Iterable[str]:
-                return (name for name in fit.candidates(group) if not broken(shadow, hosts[name].node))
+            def unshaded(name: str) -> bool:
+                return fit.allows(name) and not broken(shadow, hosts[name].node)
 
-            return ranking.best(unshaded) or winner
+            return ranking.best(fit.likely, allows=unshaded) or winner
         return winner
 
     def _nowhere(
@@ -138,54 +147,44 @@ class Judge:
         admitted = cluster.nodes.select(fit.admits)
         if wanted.node.name not in admitted.names:
 
-            def allowed(group: Group) -> Iterable[str]:
-                return (
-                    filter(admitted.names.__contains__, map(name_of, group.order)) if group in admitted.groups else ()
-                )
+            def allowed(group: Group) -> Callable[[str], bool] | None:
+                return admitted.names.__contains__ if group in admitted.groups and healthy(group) else None
 
-            own = ranking.grounds(cluster.hosts[pod.node])
-            wanted = ranking.best(allowed, better_than=own, by_grounds=True) or wanted
+            grounds = ranking.grounds(cluster.hosts[pod.node])
+            wanted = ranking.best(allowed, better_than=grounds, by_grounds=True) or wanted
         if refusal := fit.refusal(wanted):
             reason = f"it fits on no better node: {wanted.node.name} {refusal}"
             return Stay(pod, Block.NO_FIT, reason, depends_on=depends_on)
-        loss = self._loss(ranking.terms(cluster.hosts[pod.node]), ranking.terms(wanted), wanted, forced=False)
+        own, there = ranking.terms(cluster.hosts[pod.node]), ranking.terms(wanted)
+        loss = _loss(own, there, wanted) or (_FULL if there.full else "is no better")
         return Stay(pod, Block.NO_GAIN, f"{wanted.node.name} would be better, but {loss}", depends_on=depends_on)
 
-    @staticmethod
-    def _loss(own: Terms, there: Terms, target: Host, *, forced: bool) -> str | None:
-        if there.taint_wishes < own.taint_wishes:
-            return "has a PreferNoSchedule taint that the pod does not tolerate"
-        if there.neighbour_wishes < own.neighbour_wishes:
-            return "meets less of the pod's preferred pod affinity, anti-affinity or spread"
-        if any(taint.key == DELETION_CANDIDATE for taint in target.node.soft_taints):
-            return "the autoscaler means to remove"
-        return None if forced or (there.grounds < own.grounds and there.merit < own.merit) else "is no better"
-
     def _motive(self, ranking: Ranking, source: Host, target: Host, own: Terms, there: Terms) -> tuple[Motive, str]:
-        old, new = source.node.name, target.node.name
-        if source.node.trouble:
-            return Motive.HEALTH, f"{old} is unhealthy ({source.node.trouble})"
-        if own.misses_floor != there.misses_floor:
+        old, new, policy = source.node.name, target.node.name, self.situation.settings.policy
+        if source.fault:
+            return Motive.HEALTH, f"{old} is unhealthy ({source.fault})"
+        if own.misses_floor > there.misses_floor:
             return Motive.FLOOR, "its workload is below its min-on-demand floor"
+        if own.avoided_spot > there.avoided_spot:
+            return Motive.SAFETY, f"it avoids spot nodes (evenkeel/spot), and {old} is one"
+        if own.gathers_on_spot > there.gathers_on_spot:
+            return Motive.SAFETY, f"all of its workload's replicas are on the spot node {old}"
         if own.node_wishes != there.node_wishes:
             return Motive.PREFERENCE, f"{new} meets more of its preferred node affinity"
-        if there.pool_cost < own.pool_cost:
-            pool_name = self.situation.cluster.nodes.pool_name
+        if policy.cost(ranking.price_rank(target.group)) < policy.cost(ranking.price_rank(source.group)):
+            if own.last_resort > there.last_resort:
+                return Motive.POOL, f"{old} {_last_resort(source)}"
+            pool_name = self.situation.cluster.nodes.kinds.pool_name
             return Motive.POOL, f"cheaper pool: {pool_name(source.group.pool)} to {pool_name(target.group.pool)}"
-        if there.spread_cost < own.spread_cost:
-            return (
-                Motive.SPREAD,
-                f"spread: {ranking.on_node(old) + 1} replicas on {old}, {ranking.on_node(new)} on {new}",
-            )
-        zones = [
-            f"{ranking.in_zone(h.group.zone) + (h is source)} in {h.group.zone or 'no zone'}" for h in (source, target)
-        ]
-        return Motive.SPREAD, f"zone spread: {zones[0]}, {zones[1]}"
+        if policy.cost(on_node=there.on_node) < policy.cost(on_node=own.on_node):
+            return Motive.SPREAD, f"spread: {own.on_node + 1} replicas on {old}, {there.on_node} on {new}"
+        zones = source.group.zone or "no zone", target.group.zone or "no zone"
+        return Motive.SPREAD, f"zone spread: {own.in_zone + 1} in {zones[0]}, {there.in_zone} in {zones[1]}"
 
-    def _harm(self, ranking: Ranking, fit: Fit, source: Host, target: Host, motive: Motive) -> Refusal | None:
+    def _harm(self, siblings: Siblings, fit: Fit, source: Host, target: Host, motive: Motive) -> Refusal | None:
         name = target.node.name
-        if 1 < ranking.replicas == ranking.on_node(name) + 1:
-            return Block.GATHERS, f"moving it would gather all replicas on one node, {name}"
+        if 0 < siblings.total == siblings.on_node(name):
+            return _gathers(name)
         if motive is Motive.SPREAD and name in self.emptying:
             return Block.EMPTYING, f"moving it would refill {name}, which is being emptied for a cheaper pool"
         if dependants := fit.neighbours.stranded_by(source.node, target.node):
@@ -202,3 +201,60 @@ class Judge:
         if waiting and fit.crowds_out(target, waiting):
             return Block.PENDING, f"the Pending pod {waiting[0].key} is waiting for the room on {name}"
         return None
+
+
+def _wanted(ranking: Ranking, source: Host) -> Host | None:
+    """The best node that there are grounds to move to, whether or not the pod fits there."""
+    return ranking.best(healthy, better_than=ranking.grounds(source), by_grounds=True)
+
+
+def _too_risky(pod: Pod, there: Terms, node: Host, fit: Fit) -> Refusal:
+    """Why a pod goes without a node that would be better for it if no node could be taken away."""
+    name, rules = node.node.name, pod.shape.rules
+    if there.avoided_spot:
+        why = f'it is annotated evenkeel/spot: "{rules.spot}"' if rules.spot else "it has a volume claim"
+        return Block.AVOIDS_SPOT, f'{why}, so it keeps off spot nodes; evenkeel/spot: "prefer" lets it use them'
+    if refusal := fit.refusal(node):
+        return Block.NO_FIT, f"it fits on no better node: {name} {refusal}"
+    if there.gathers_on_spot:
+        return _gathers(name)
+    return Block.PROTECTED, f"the cheap pools do not draw a pod that is annotated {rules.pinned_by}"
+
+
+def _gathers(name: str) -> Refusal:
+    return Block.GATHERS, f"moving it would gather all replicas on one node, {name}"
+
+
+def _loss(own: Terms, there: Terms, target: Host) -> str | None:
+    if there.taint_wishes < own.taint_wishes:
+        return "has a PreferNoSchedule taint that the pod does not tolerate"
+    if there.neighbour_wishes < own.neighbour_wishes:
+        return "meets less of the pod's preferred pod affinity, anti-affinity or spread"
+    if any(taint.key == DELETION_CANDIDATE for taint in target.node.soft_taints):
+        return "the autoscaler means to remove"
+    return None
+
+
+def _no_gain(ranking: Ranking, source: Host, target: Host) -> str | None:
+    gains = ranking.grounds(target) < ranking.grounds(source) and ranking.merit(target) < ranking.merit(source)
+    return None if gains else "is no better"
+
+
+def _bad_target(own: Terms, there: Terms, source: Host, target: Host, motive: Motive) -> Refusal | None:
+    """A node that a new pod may have to use is not always worth an eviction."""
+    landing = f"its replacement would land on {target.node.name}, which"
+    if target.suspicion:
+        return Block.SUSPECT_NODE, f"{landing} is suspect: {target.suspicion.reason}"
+    if motive in (Motive.CONSTRAINT, Motive.HEALTH, Motive.PREFERENCE):
+        return None
+    if there.last_resort > own.last_resort:
+        return Block.NO_GAIN, f"{landing} {_last_resort(target)}"
+    if there.full and motive in (Motive.POOL, Motive.SPREAD):
+        return Block.NO_GAIN, f"{landing} {_FULL}"
+    if motive is Motive.POOL and source.group.reserved and not target.group.reserved:
+        return Block.NO_GAIN, f"{source.node.name} is reserved, so it is paid for whether or not it is used"
+    return None
+
+
+def _last_resort(host: Host) -> str:
+    return "is a virtual node" if host.group.virtual else "has accelerators that the pod does not ask for"

@@ -27,6 +27,8 @@ def replacement_shape(shape: Shape, template: Template | None) -> Shape:
         rules = rules._replace(cap=min(template.rules.cap, rules.cap or template.rules.cap))
     if template.rules.floor is not None and template.rules.floor != rules.floor:
         rules = rules._replace(floor=template.rules.floor)
+    if template.rules.spot and template.rules.spot != rules.spot:
+        rules = rules._replace(spot=template.rules.spot)
     if rules is shape.rules and spec == shape.spec:
         return shape
     return dataclasses.replace(shape, spec=spec, rules=rules)
@@ -52,6 +54,7 @@ def _merged(running: Spec, template: Spec) -> Spec:
     kept = [requirement for requirement in old.selector.requirements if not new.selector.names(requirement.key)]
     return running._replace(
         requests=running.requests.at_least(template.requests),
+        scored=running.scored.at_least(template.requests),
         claims_devices=running.claims_devices or template.claims_devices,
         node_affinity=NodeAffinity(
             Selector.of([*kept, *new.selector.requirements]), _union(old.required, new.required)

@@ -28,7 +28,8 @@ _EVENTS = {
     "refused": "MoveBlocked",
     "undone": "MoveUndone",
 }
-_NOT_NEWS = (Block.NOT_OURS, Block.NO_FIT, Block.NO_GAIN, Block.REFUSED)  # Nothing to block, or told already.
+# Nothing to block, or told already.
+_NOT_NEWS = (Block.NOT_OURS, Block.NO_FIT, Block.NO_GAIN, Block.AVOIDS_SPOT, Block.REFUSED)
 
 
 class Happening(NamedTuple):

@@ -66,21 +66,21 @@ def _keeping_order(
     by_node: dict[str, list[Pod]] = {}
     for pod in sorted(pods, key=seniority, reverse=True):
         by_node.setdefault(pod.node, []).append(pod)
-    # Nodes that start with the same terms go on differing only in how many they have taken. One heap for each such
+    # Nodes that start with the same merit go on differing only in how many they have taken. One heap for each such
     # class spares comparing every node at every step.
     model = pods[0]._replace(uid="")
     ranking = Ranking(cluster, settings.policy, model)
     classes: dict[object, list[tuple[int, tuple[float, float, str], str]]] = {}
     for name, stack in by_node.items():
         host = cluster.hosts[name]
-        classes.setdefault((host.group, ranking.terms(host)), []).append((0, seniority(stack[-1]), name))
+        classes.setdefault((host.group, ranking.merit(host)), []).append((0, seniority(stack[-1]), name))
     heaps = list(classes.values())
     for heap in heaps:
         heapify(heap)
     order = []
     while heaps := [heap for heap in heaps if heap]:
         ranking = Ranking(cluster, settings.policy, model)
-        offers = [(ranking.terms(cluster.hosts[heap[0][2]]).merit, heap[0][1], at) for at, heap in enumerate(heaps)]
+        offers = [(ranking.merit(cluster.hosts[heap[0][2]]), heap[0][1], at) for at, heap in enumerate(heaps)]
         heap = heaps[min(offers)[2]]
         taken, _, name = heap[0]
         order.append(by_node[name].pop())

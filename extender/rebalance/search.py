@@ -156,9 +156,10 @@ class Search:
         for uid in owners:
             names.update(cluster.owners[uid].by_node)
             yield
-        order = []
+        order, cheapest = [], min(group.pool for group in cluster.nodes.groups())
         for name in names & cluster.nodes.names:
-            if (host := cluster.hosts[name]).group.pool:
+            host = cluster.hosts[name]
+            if host.group.pool > cheapest or host.group.virtual or host.group.accelerated:
                 order.append((-host.group.pool, *_load(host), name))
             yield
         for *_, name in sorted(order):

@@ -12,7 +12,7 @@ from extender.state.store import Journal, Store
 
 class Shadow:
     def __init__(self, store: Store, notify: Callable[[], None]) -> None:
-        self.cluster = Cluster(store.cluster.nodes.pools)
+        self.cluster = Cluster(store.cluster.nodes.kinds)
         self.cluster.namespace_labels = store.cluster.namespace_labels
         self.content: dict[str, str] = {}  # See `Search`.
         self.touched: set[str] = set()  # Controllers whose pods, or their nodes, have changed. The reader clears it.
@@ -34,7 +34,7 @@ class Shadow:
             for pod in self.cluster.hosts[name].pods if name in self.cluster.hosts else ():
                 self._touch(pod)
             if host := store.cluster.hosts.get(name):
-                self.cluster.put_node(host.node)
+                self.cluster.put_node(host.node, host.suspicion)
             else:
                 self.cluster.remove_node(name)
             yield

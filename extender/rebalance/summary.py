@@ -5,6 +5,7 @@ from typing import NamedTuple
 from extender.policy.fit import Admits
 from extender.rebalance.search import workload_pods
 from extender.state.cluster import Cluster, Replicas
+from extender.state.nodes import Group
 
 
 class Summary(NamedTuple):
@@ -23,7 +24,9 @@ def summarise(cluster: Cluster) -> Summary:
         on_demand_cpu=sum(
             p.shape.spec.requests.cpu for pods in on_demand.values() for p in pods if not p.shape.unreadable
         ),
-        idle_on_demand=sorted(name for name, pods in on_demand.items() if not pods),
+        idle_on_demand=sorted(
+            name for name, pods in on_demand.items() if not pods and not cluster.hosts[name].group.virtual
+        ),
     )
 
 
@@ -31,12 +34,17 @@ def _skew(cluster: Cluster, replicas: Replicas) -> int:
     """Most minus fewest replicas a node, among the nodes of one pool that the workload is allowed on."""
     spec = next(iter(replicas.shapes)).spec
     allowed = cluster.nodes.select(Admits(spec.tolerations, spec.node_affinity))
-    counts: dict[int, list[int]] = {}
+    counts: dict[object, list[int]] = {}
     for name, count in replicas.by_node.items():
         if name in allowed.names:
-            counts.setdefault(cluster.hosts[name].group.pool, []).append(count)
+            counts.setdefault(_pool(cluster.hosts[name].group), []).append(count)
     skew = 0
     for pool, found in counts.items():
-        nodes = sum(size for group, size in allowed.groups.items() if group.pool == pool)
+        nodes = sum(size for group, size in allowed.groups.items() if _pool(group) == pool)
         skew = max(skew, max(found) - (min(found) if len(found) == nodes else 0))
     return skew
+
+
+def _pool(group: Group) -> tuple[int, bool, bool]:
+    """The last resorts are pools of their own."""
+    return group.pool, group.virtual, group.accelerated

@@ -121,7 +121,7 @@ class Tracker:
             return True
         landed = cluster.hosts[replacement.node]
         if flight.motive == Motive.HEALTH:  # The source may have recovered since.
-            return not landed.node.trouble
+            return not landed.fault
         ranking = Ranking(cluster, self._desk.settings.policy, replacement)
         return ranking.grounds(landed) < ranking.grounds(source)
 

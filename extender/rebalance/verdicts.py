@@ -13,6 +13,7 @@ class Motive(StrEnum):
     CONSTRAINT = "constraint"
     HEALTH = "health"
     FLOOR = "floor"
+    SAFETY = "safety"
     PREFERENCE = "preference"
     POOL = "pool"
     SPREAD = "spread"
@@ -40,6 +41,8 @@ class Block(StrEnum):
     EMPTYING = "emptying"
     TERMINATING = "terminating"
     PENDING = "pending"
+    AVOIDS_SPOT = "avoids-spot"
+    SUSPECT_NODE = "suspect-node"
 
 
 class Move(NamedTuple):

@@ -40,6 +40,7 @@ class Kubelet:
         self._api = api
         self._ready_after: dict[str, float] = {}
         self._stop_after: dict[str, float] = {}
+        self._faults: dict[str, tuple[str, float]] = {}
         self._changed = asyncio.Event()
         self._dead: set[str] = set()
         self._nodes_by_name: dict[str, Object] = {}
@@ -66,6 +67,18 @@ class Kubelet:
             self._ready_after[name] = ready
         if stop is not None:
             self._stop_after[name] = stop
+        self._wake()
+
+    def fail(self, name: str, reason: str = "ContainerCreating", *, after: float = 0) -> None:
+        """Makes the pods that start from now on fail until `mend`. `name` is a node's, or the value of an `app` label.
+
+        `reason` is one that a container waits for, such as `ImagePullBackOff`, or `UnexpectedAdmissionError` to reject
+        the pod. With `CrashLoopBackOff`, the pod is first Ready for `after` seconds.
+        """
+        self._faults[name] = reason, after
+
+    def mend(self, name: str) -> None:
+        del self._faults[name]
         self._wake()
 
     async def set_ready(self, pod: Object, ready: bool) -> None:
@@ -164,6 +177,8 @@ class Kubelet:
             await self._report(pod, {"phase": "Failed", "reason": f"OutOf{lacking}", "message": message})
             return
         self._hold_room(pod, node)
+        if not await self._play_fault(pod, node):
+            return
         address = next(self._addresses)
         started = {"startTime": timestamp(), "podIP": address, "podIPs": [{"ip": address}]}
         at_once = _delay_of(pod, self._ready_after) == 0
@@ -171,6 +186,27 @@ class Kubelet:
         if not at_once:
             await self._wait_out(pod, self._ready_after)
             await self.set_ready(pod, True)
+
+    async def _play_fault(self, pod: Object, node: str) -> bool:
+        """Returns once the pod may start, or False if it never will."""
+        name = next((name for name in (app_of(pod), node) if name in self._faults), None)
+        if name is None:
+            return True
+        reason, after = self._faults[name]
+        if reason == "UnexpectedAdmissionError":
+            await self._report(pod, {"phase": "Failed", "reason": reason, "message": "Pod was rejected"})
+            return False
+        crashes = reason == "CrashLoopBackOff"
+        if crashes and after:
+            await self.set_ready(pod, True)
+            await asyncio.sleep(after)
+        status = _running(pod, False) | {"phase": "Running" if crashes else "Pending"}
+        for container in status["containerStatuses"]:
+            container.update(started=False, restartCount=int(crashes), state={"waiting": {"reason": reason}})
+        await self._report(pod, status)
+        while name in self._faults:
+            await self._changed.wait()
+        return True
 
     async def _stop(self, pod: Object) -> None:
         await self._wait_out(pod, self._stop_after)

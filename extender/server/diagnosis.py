@@ -68,13 +68,7 @@ class Diagnosis:
 
     def _empty_pools(self) -> str | None:
         nodes = self._store.cluster.nodes
-        populated = {group.pool for group in nodes.groups()}
-        empty = [pool for rank, pool in enumerate(nodes.pools) if rank not in populated]
-        if not empty or not nodes.hosts:
-            return None
-        if not self._settings.text["EVENKEEL_CHEAP_POOLS"]:
-            return "no node matches a cheap pool: none has a known spot label, and EVENKEEL_CHEAP_POOLS is not set"
-        return f"no node matches the cheap pool {'; '.join(str(pool[0]) for pool in empty)} of EVENKEEL_CHEAP_POOLS"
+        return self._settings.empty_pools(group.pool for group in nodes.groups()) if nodes.hosts else None
 
     def _overruled(self) -> str | None:
         recent = self._store.assumptions.overruled

@@ -1,10 +1,11 @@
 """What each verb answers. It names one winner and counts the pod there at once, so that a burst spreads exactly."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from extender.model.pods import Pod
 from extender.policy.ranking import Ranking, among
 from extender.policy.scope import left_alone
+from extender.policy.siblings import Siblings
 from extender.server.wire import Victims
 from extender.settings import Settings
 from extender.state.store import Store
@@ -12,23 +13,20 @@ from extender.state.store import Store
 
 class Placer:
     def __init__(self, store: Store, settings: Settings) -> None:
-        self._cluster, self._assumptions = store.cluster, store.assumptions
+        self._cluster, self._assumptions, self._health = store.cluster, store.assumptions, store.health
         self._settings = settings
 
     def minds(self, pod: Pod) -> bool:
         return left_alone(pod.shape, self._settings.exclude_namespaces) is None
 
-    def has_seen(self, pod: Pod) -> bool:
-        """If so, the watch has also shown all that happened to pods before this one was created."""
-        return self._assumptions.watched(pod.uid) is not None
+    def has_seen(self, pod: Pod, names: Iterable[str]) -> bool:
+        """Whether the watches have shown these nodes and the pod, and so all that happened to pods before it."""
+        return self._assumptions.watched(pod.uid) is not None and self._cluster.nodes.names.issuperset(names)
 
-    def filter(self, pod: Pod, names: list[str], now: float) -> tuple[list[str], dict[str, str]]:
-        """The nodes that pass, and why the cap refuses the ones that it does."""
+    def filter(self, pod: Pod, names: list[str], now: float, *, cap: bool = True) -> tuple[list[str], dict[str, str]]:
+        """The nodes that pass, and why the others are refused."""
         self._assumptions.drop(pod.uid)
-        refused: dict[str, str] = {}
-        if pod.shape.rules.cap and (full := self._ranking(pod).at_cap()):
-            why = f"node(s) already run {pod.shape.rules.cap} replica(s) of this workload (evenkeel/max-per-node)"
-            refused = dict.fromkeys(full.intersection(names), why)
+        if refused := self._refusals(pod, names, cap=cap):
             names = [name for name in names if name not in refused]
         if len(names) == 1:  # The scheduler will not call prioritize.
             self._assumptions.assume(pod, names[0], now, by_filter=True)
@@ -54,27 +52,37 @@ class Placer:
         return winner
 
     def preempt(self, pod: Pod, victims: Mapping[str, Victims]) -> Mapping[str, Victims]:
-        """Drops the nodes that the cap would refuse even with their victims gone."""
+        """Drops the nodes that `filter` would refuse even with their victims gone."""
         self._assumptions.drop(pod.uid)
-        owner, cap = pod.shape.owner, pod.shape.rules.cap
-        if owner is None or not cap:
-            return victims
-        ranking = self._ranking(pod)
+        siblings, forbidden = Siblings(self._cluster, pod), self._refusals(pod, victims, cap=False)
 
-        def replicas_left(node: str) -> int:
+        def stays_at_cap(node: str) -> bool:
             doomed = filter(None, map(self._cluster.pods.get, set(victims[node].uids)))
-            return ranking.on_node(node) - sum(v.shape.owner == owner and not v.terminating for v in doomed)
+            leaving = sum(v.shape.owner == pod.shape.owner and not v.terminating for v in doomed)
+            return siblings.at_cap(node, leaving=leaving)
 
-        return {node: entry for node, entry in victims.items() if replicas_left(node) < cap}
+        return {node: entry for node, entry in victims.items() if node not in forbidden and not stays_at_cap(node)}
+
+    def _refusals(self, pod: Pod, names: Iterable[str], *, cap: bool = True) -> dict[str, str]:
+        """By the two rules that can leave a pod Pending."""
+        rules, hosts, refused = pod.shape.rules, self._cluster.hosts, dict[str, str]()
+        if rules.cap and cap:
+            siblings = Siblings(self._cluster, pod)
+            why = f"node(s) already run {rules.cap} replica(s) of this workload (evenkeel/max-per-node)"
+            refused |= dict.fromkeys(filter(siblings.at_cap, siblings.by_node.keys() & names), why)
+        if rules.spot == "never" and self._settings.spot_nodes:
+            # A node that we have not seen yet may be one too.
+            spot = (name for name in names if name not in hosts or hosts[name].group.spot)
+            refused |= dict.fromkeys(spot, "node(s) are spot nodes, which this pod never uses (evenkeel/spot)")
+        return refused
 
     def _choose(self, pod: Pod, offered: set[str]) -> str | None:
-        ranking = self._ranking(pod)
-        if ranking.cap:
-            offered = offered - ranking.at_cap() or offered
+        if refused := self._refusals(pod, offered):
+            offered = offered.difference(refused) or offered
         tried = self._assumptions.tried(pod.uid)
+        ranking = Ranking(self._cluster, self._settings.policy, pod)
         if host := ranking.best(among(offered.difference(tried) if tried else offered)):
+            if host.suspicion:
+                self._health.placed_on(host.node.name)
             return host.node.name
         return next((name for name in tried if name in offered), None)  # All have been tried, so go round again.
-
-    def _ranking(self, pod: Pod) -> Ranking:
-        return Ranking(self._cluster, self._settings.policy, pod)

@@ -10,6 +10,7 @@ from prometheus_client import generate_latest
 from extender import metrics
 from extender.server.diagnosis import Diagnosis
 from extender.state.freshness import Freshness
+from extender.state.node_kinds import RESERVED
 from extender.state.store import Store
 
 
@@ -57,7 +58,7 @@ class Probes:
             metrics.ASSUMPTIONS.labels(outcome).inc(store.assumptions.outcomes.pop(outcome, 0))
         sizes: Counter[int] = Counter()
         for group in nodes.groups():
-            sizes[group.pool] += len(group.order)
-        for rank in range(nodes.on_demand + 1):
-            metrics.NODES.labels(nodes.pool_name(rank)).set(sizes[rank])
-            metrics.REPLICAS.labels(nodes.pool_name(rank)).set(store.cluster.replicas_by_pool[rank])
+            sizes[group.pool] += group.count
+        for rank in range(RESERVED, nodes.on_demand + 1):
+            metrics.NODES.labels(nodes.kinds.pool_name(rank)).set(sizes[rank])
+            metrics.REPLICAS.labels(nodes.kinds.pool_name(rank)).set(store.cluster.replicas_by_pool[rank])

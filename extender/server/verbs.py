@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from functools import partial
 from time import monotonic
 
 import orjson
@@ -28,17 +27,7 @@ _JSON = {"Content-Type": "application/json"}
 _TOO_LARGE = f"the request is larger than {wire.MAX_BYTES // 2**20} MiB"
 _CATCH_UP = 0.4  # Well inside the scheduler's timeout.
 _IMPATIENT_FOR = 5.0  # After a wait in vain, so that a late watch cannot hold the scheduler up for pod after pod.
-
-
-class _WatchIsBehind(Exception):
-    """The cap refuses every node, and the watch has yet to show the pod.
-
-    Then it may have yet to show that the pod's predecessor is gone, and a pod that we refuse is not tried again until
-    the cluster changes.
-    """
-
-    def __init__(self, pod: Pod) -> None:
-        self.pod = pod
+_Answer = Callable[[bytes], Awaitable[bytes]]
 
 
 class Verbs:
@@ -49,30 +38,32 @@ class Verbs:
         self._complained_at: dict[str, float] = {}
 
     def routes(self) -> list[web.RouteDef]:
-        answers: dict[str, Callable[[bytes], bytes]] = {
-            "filter": partial(self.filter, may_wait=True),
-            "prioritize": self.prioritize,
-            "preempt": self.preempt,
-        }
+        answers: dict[str, _Answer] = {"filter": self.filter, "prioritize": self.prioritize, "preempt": self.preempt}
         return [web.post(f"/{verb}", self._handler(verb, answer)) for verb, answer in answers.items()]
 
-    def filter(self, body: bytes, *, may_wait: bool = False) -> bytes:
+    async def filter(self, body: bytes) -> bytes:
         ask = self._ask("filter", body)
-        passed = ask.names
-        refused: dict[str, str] = {}
+        passed, refused = ask.names, dict[str, str]()
         if pod := self._ours(ask.pod):
             try:
-                passed, refused = self._placer.filter(pod, ask.names, monotonic())
+                passed, refused = await self._filter(pod, ask.names)
             except Exception:
                 self._failed("filter")
-            if refused and not passed:
-                if self._freshness.doubt(placing=True):
-                    passed, refused = ask.names, {}  # The cap gives way, since it may count pods that are gone.
-                elif may_wait and monotonic() > self._impatient_until and not self._placer.has_seen(pod):
-                    raise _WatchIsBehind(pod)
         return wire.filter_reply(ask, passed, refused)
 
-    def prioritize(self, body: bytes) -> bytes:
+    async def _filter(self, pod: Pod, names: list[str]) -> tuple[list[str], dict[str, str]]:
+        """A pod that we refuse everywhere is not tried again until the cluster changes, so be sure of it first."""
+        passed, refused = self._placer.filter(pod, names, monotonic())
+        if passed or not refused:
+            return passed, refused
+        if self._freshness.doubt(placing=True):
+            return self._placer.filter(pod, names, monotonic(), cap=False)  # It may count pods that are gone.
+        if monotonic() < self._impatient_until or self._placer.has_seen(pod, names):
+            return passed, refused
+        await self._catch_up(pod, names)
+        return self._placer.filter(pod, names, monotonic())
+
+    async def prioritize(self, body: bytes) -> bytes:
         ask = self._ask("prioritize", body)
         winner = None
         if pod := self._ours(ask.pod):
@@ -82,7 +73,7 @@ class Verbs:
                 self._failed("prioritize")
         return wire.prioritize_reply(ask.names, winner)
 
-    def preempt(self, body: bytes) -> bytes:
+    async def preempt(self, body: bytes) -> bytes:
         asked, victims = wire.parse_preemption(body)
         if pod := self._ours(asked):
             try:
@@ -101,7 +92,7 @@ class Verbs:
     def _ours(self, pod: Pod | None) -> Pod | None:
         return pod if pod and self._freshness.good_for_placing and self._placer.minds(pod) else None
 
-    def _handler(self, verb: str, answer: Callable[[bytes], bytes]) -> Callable[[web.Request], Awaitable[web.Response]]:
+    def _handler(self, verb: str, answer: _Answer) -> Callable[[web.Request], Awaitable[web.Response]]:
         duration = metrics.REQUEST_DURATION.labels(verb)
         for cause in ("bad-request", "unreadable-pod", "internal"):
             metrics.REQUEST_ERRORS.labels(verb, cause)
@@ -109,12 +100,7 @@ class Verbs:
         async def handle(request: web.Request) -> web.Response:
             self._pacer.last_call = started = monotonic()
             try:
-                body = await self._read(request)
-                try:
-                    reply = answer(body)
-                except _WatchIsBehind as behind:
-                    await self._catch_up(behind.pod)
-                    reply = answer(body)
+                reply = await answer(await self._read(request))
             except BadRequest as error:
                 if self._count(verb, "bad-request"):
                     log.warning(f"refused a {verb} request: {error}")
@@ -130,9 +116,9 @@ class Verbs:
 
         return handle
 
-    async def _catch_up(self, pod: Pod) -> None:
+    async def _catch_up(self, pod: Pod, names: list[str]) -> None:
         deadline = monotonic() + _CATCH_UP
-        while not self._placer.has_seen(pod):
+        while not self._placer.has_seen(pod, names):
             if monotonic() > deadline:
                 self._impatient_until = monotonic() + _IMPATIENT_FOR
                 return

@@ -9,10 +9,12 @@ from collections.abc import Iterable, Iterator
 
 from extender.model.nodes import Node
 from extender.model.pods import Pod, Shape
+from extender.model.selectors import Selector
 from extender.model.spec import PodTerm
 from extender.state.labels import SelectorIndex, ShapeIndex
-from extender.state.nodes import Host, NodeIndex, NodeTest, Pools
-from extender.state.tallies import KEPT_FOR_A_SHAPE, Tally, bump
+from extender.state.node_kinds import NodeKinds
+from extender.state.nodes import Host, NodeIndex, NodeTest, Suspicion
+from extender.state.tallies import Selected, Tallies, Tally, bump
 
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _ANY_NAMESPACE = ""
@@ -25,15 +27,15 @@ class Replicas:
 
     def __init__(self) -> None:
         self.live = 0  # Bound or not.
-        self.on_demand = 0
+        self.on_demand = 0  # On the nodes that count towards the floor.
         self.by_node: dict[str, int] = {}
         self.by_zone: dict[str, int] = {}
         self.shapes: dict[Shape, None] = {}
 
 
 class Cluster:
-    def __init__(self, pools: Pools) -> None:
-        self.nodes = NodeIndex(pools)
+    def __init__(self, kinds: NodeKinds) -> None:
+        self.nodes = NodeIndex(kinds)
         self.hosts = self.nodes.hosts
         self.pods: dict[str, Pod] = {}
         self.owners: dict[str, Replicas] = {}
@@ -45,7 +47,7 @@ class Cluster:
         self._by_shape: dict[Shape, dict[str, Pod]] = {}
         self._by_namespace: dict[str, ShapeIndex] = {}
         self._required_terms: SelectorIndex[tuple[Shape, PodTerm]] = SelectorIndex()
-        self._tallies: dict[Shape, dict[tuple[str, NodeTest | None], Tally]] = {}
+        self._tallies = Tallies()
         self._homeless: dict[str, list[Pod]] = {}  # By the name of a node that we do not know.
 
     def put_pod(self, pod: Pod) -> None:
@@ -63,9 +65,9 @@ class Cluster:
             self._count(pod, -1)
             self._unindex(pod)
 
-    def put_node(self, node: Node) -> None:
+    def put_node(self, node: Node, suspicion: Suspicion | None = None) -> None:
         self.remove_node(node.name)
-        host = self.nodes.add(node)
+        host = self.nodes.add(node, suspicion)
         for pod in self._homeless.pop(node.name, ()):
             self._count_on(host, pod, 1)
 
@@ -77,6 +79,14 @@ class Cluster:
                     self._count_on(host, pod, -1)
             self.nodes.remove(name)
 
+    def reclassify(self, kinds: NodeKinds) -> None:
+        hosts = list(self.hosts.values())
+        for host in hosts:
+            self.remove_node(host.node.name)
+        self.nodes.kinds = kinds
+        for host in hosts:
+            self.put_node(host.node, host.suspicion)
+
     def pods_shaped(self, shape: Shape) -> Iterable[Pod]:
         return self._by_shape[shape].values()
 
@@ -84,25 +94,29 @@ class Cluster:
         shapes = self.owners[owner_uid].shapes if owner_uid in self.owners else ()
         return [pod for shape in shapes for pod in self._by_shape[shape].values() if not pod.terminating]
 
-    def shapes_matching(self, term: PodTerm) -> Iterator[Shape]:
-        namespaces: Iterable[str] = term.namespaces
-        if term.namespace_selector is not None:
-            namespaces = [name for name in self._by_namespace if self.covers(term, name)]
-        for name in namespaces:
-            if index := self._by_namespace.get(name):
-                yield from index.matching(term.selector)
+    def selected_by(self, first: PodTerm, *others: PodTerm) -> list[Selected]:
+        """The pods that match all of the terms, a namespace at a time."""
+        namespaces: Iterable[str] = first.namespaces
+        selector = first.selector
+        if others or first.namespace_selector is not None:
+            terms = (first, *others)
+            namespaces = [name for name in self._by_namespace if all(self.covers(term, name) for term in terms)]
+            selector = Selector.of(requirement for term in terms for requirement in term.selector.requirements)
+        return [Selected(name, selector) for name in namespaces if name in self._by_namespace]
 
-    def tally(self, shape: Shape, key: str, test: NodeTest | None = None) -> Tally:
-        tallies = self._tallies.setdefault(shape, {})
-        tally = tallies.get((key, test))
-        if tally is None:
-            if len(tallies) >= KEPT_FOR_A_SHAPE:
-                tallies.clear()
-            tally = tallies[key, test] = Tally(key, test)
-            for pod in self.pods_shaped(shape):
-                if host := self.hosts.get(pod.node):
-                    tally.count(host.node, pod, 1)
-        return tally
+    def tallies(self, subjects: Iterable[Shape | Selected], key: str, test: NodeTest | None = None) -> Iterator[Tally]:
+        """One for each subject that has any pods."""
+        for subject in subjects:
+            if tally := self._tallies.by_question.get((subject, key, test)):
+                yield tally
+            elif shapes := self._shapes_of(subject):
+                tally = Tally(subject, key, test)
+                for shape in shapes:
+                    for pod in self.pods_shaped(shape):
+                        if host := self.hosts.get(pod.node):
+                            tally.count(host.node, pod, 1)
+                self._tallies.keep(tally, shapes)
+                yield tally
 
     def terms_about(self, shape: Shape) -> Iterator[tuple[Shape, PodTerm]]:
         """Required affinity and anti-affinity terms, anyone's, whose label selector matches this shape."""
@@ -118,6 +132,11 @@ class Cluster:
     def selects(self, term: PodTerm, shape: Shape) -> bool:
         return term.selector.matches(shape.labels) and self.covers(term, shape.namespace)
 
+    def _shapes_of(self, subject: Shape | Selected) -> list[Shape]:
+        if isinstance(subject, Shape):
+            return [subject]
+        return self._by_namespace[subject.namespace].matching(subject.selector)
+
     def _index(self, pod: Pod) -> None:
         shape = pod.shape
         if shape not in self._by_shape:
@@ -125,6 +144,7 @@ class Cluster:
             if shape.namespace not in self._by_namespace:
                 self._by_namespace[shape.namespace] = ShapeIndex()
             self._by_namespace[shape.namespace].add(shape)
+            self._tallies.add_shape(shape)
             for scope, term in _required_terms(shape):
                 self._required_terms.add(scope, term.selector, (shape, term))
             if shape.owner:
@@ -139,7 +159,7 @@ class Cluster:
         if self._by_shape[shape]:
             return
         del self._by_shape[shape]
-        self._tallies.pop(shape, None)
+        self._tallies.remove_shape(shape)
         self._by_namespace[shape.namespace].remove(shape)
         if not self._by_namespace[shape.namespace].shapes:
             del self._by_namespace[shape.namespace]
@@ -175,15 +195,14 @@ class Cluster:
     def _count_on(self, host: Host, pod: Pod, change: int) -> None:
         host.count(pod, change)
         self.nodes.unsorted.add(host)
-        if pod.shape in self._tallies:
-            for tally in self._tallies[pod.shape].values():
-                tally.count(host.node, pod, change)
+        for tally in self._tallies.by_shape.get(pod.shape, ()):
+            tally.count(host.node, pod, change)
         owner = pod.shape.owner
         if owner and not pod.terminating:
             replicas, group = self.owners[owner.uid], host.group
             bump(replicas.by_zone, group.zone, change)
             self.replicas_by_pool[group.pool] += change
-            if group.pool == self.nodes.on_demand:
+            if group.counts_for_floor:
                 replicas.on_demand += change
 
 

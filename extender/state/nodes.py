@@ -1,19 +1,46 @@
-"""Nodes, grouped by what the ranking cannot tell apart, and within a group ordered by free room."""
+"""Nodes, grouped by what the ranking cannot tell apart, and within a group ordered by load."""
 
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple, Protocol
 
 from extender.model.nodes import Node, Taint
 from extender.model.pods import Pod
-from extender.model.selectors import Selector
+from extender.state.node_kinds import NodeKinds
 
-Pools = tuple[tuple[Selector, ...], ...]  # Cheapest first. A node is in a pool if any of its selectors matches.
-Room = tuple[int, int, str]  # Minus the free CPU, minus the free memory, the name: the roomiest node sorts first.
+Entry = tuple[int, int, str]  # A node's load by `Size.weigh`, its number of pods, and its name.
+name_of = itemgetter(2)
 
-HEALTHY, DEPARTING, UNHEALTHY = range(3)
+HEALTHY, DEPARTING, SUSPECT, UNHEALTHY = range(4)
 _SELECTIONS_KEPT = 256
+
+
+class Suspicion(NamedTuple):
+    """Why a node that says it is well is not believed."""
+
+    reason: str
+    on_trial: bool = False  # The next pod that it would win may try it.
+
+
+class Size(NamedTuple):
+    """A node's allocatable CPU and memory. Among nodes of one size, the order of load is the same for every pod."""
+
+    cpu: int
+    memory: int
+
+    @classmethod
+    def of(cls, node: Node) -> "Size":
+        # Machines of one type differ by a few pages of memory. Eight bits keep them together, and err by under 1%.
+        cpu, memory, _ = node.allocatable
+        spare_bits = max(0, memory.bit_length() - 8)
+        return cls(max(1, cpu), max(1, memory >> spare_bits << spare_bits))
+
+    def weigh(self, cpu: int, memory: int) -> int:
+        """The sum of the two shares, times `self.cpu * self.memory` so that it is exact."""
+        return cpu * self.memory + memory * self.cpu
 
 
 class Traits(NamedTuple):
@@ -21,35 +48,70 @@ class Traits(NamedTuple):
     pool: int
     zone: str
     soft_taints: tuple[Taint, ...]
+    spot: bool
+    reserved: bool
+    counts_for_floor: bool
+    virtual: bool
+    accelerated: bool
 
 
 class Group:
     """Nodes with the same traits."""
 
-    __slots__ = ("health", "order", "pool", "soft_taints", "traits", "zone")
+    __slots__ = ("by_size", "traits", *Traits._fields)
 
     def __init__(self, traits: Traits) -> None:
         self.traits = traits
-        self.health, self.pool, self.zone, self.soft_taints = traits
-        self.order: list[Room] = []
+        self.health, self.pool, self.zone, self.soft_taints = traits[:4]
+        self.spot, self.reserved, self.counts_for_floor, self.virtual, self.accelerated = traits[4:]
+        self.by_size: dict[Size, list[Entry]] = {}  # Least loaded first.
+
+    @property
+    def names(self) -> Iterator[str]:
+        return map(name_of, chain.from_iterable(self.by_size.values()))
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.by_size.values()))
 
 
 class Host:
     """A node and the pods that hold room on it, the terminating and the assumed ones included."""
 
-    __slots__ = ("cpu", "filed", "group", "memory", "node", "pods", "terminating")
+    __slots__ = (
+        "cpu",
+        "filed",
+        "group",
+        "memory",
+        "node",
+        "pods",
+        "scored_cpu",
+        "scored_memory",
+        "size",
+        "suspicion",
+        "terminating",
+    )
 
-    def __init__(self, node: Node, group: Group) -> None:
-        self.node = node
-        self.group = group
+    def __init__(self, node: Node, group: Group, suspicion: Suspicion | None) -> None:
+        self.node, self.group, self.suspicion = node, group, suspicion
+        self.size = Size.of(node)
         self.pods: list[Pod] = []
-        self.cpu = self.memory = self.terminating = 0
-        self.filed: Room | None = None  # Its entry in `group.order`.
+        self.cpu = self.memory = self.scored_cpu = self.scored_memory = self.terminating = 0
+        self.filed = self.entry  # What stands for it in `group.by_size`.
 
     @property
-    def room(self) -> Room:
-        allocatable = self.node.allocatable
-        return self.cpu - allocatable.cpu, self.memory - allocatable.memory, self.node.name
+    def entry(self) -> Entry:
+        return self.size.weigh(self.scored_cpu, self.scored_memory), len(self.pods), self.node.name
+
+    @property
+    def fault(self) -> str:
+        """The condition that makes the node unhealthy, if one does."""
+        return self.node.trouble or self.node.problem if self.group.health == UNHEALTHY else ""
+
+    @property
+    def health(self) -> str:
+        """In a word or two."""
+        return self.fault or ("suspect" if self.suspicion else "being removed" if self.node.departing else "healthy")
 
     def count(self, pod: Pod, change: int) -> None:
         if change > 0:
@@ -58,9 +120,11 @@ class Host:
             self.pods.pop()
         else:
             self.pods.remove(pod)
-        requests = pod.shape.spec.requests
-        self.cpu += change * requests.cpu
-        self.memory += change * requests.memory
+        spec = pod.shape.spec
+        self.cpu += change * spec.requests.cpu
+        self.memory += change * spec.requests.memory
+        self.scored_cpu += change * spec.scored.cpu
+        self.scored_memory += change * spec.scored.memory
         self.terminating += change * pod.terminating
 
 
@@ -99,23 +163,22 @@ class Selection:
 
 
 class NodeIndex:
-    def __init__(self, pools: Pools) -> None:
-        self.pools = pools
-        self.on_demand = len(pools)  # The rank of a node that is in no pool.
+    def __init__(self, kinds: NodeKinds) -> None:
+        self.kinds = kinds
         self.hosts: dict[str, Host] = {}
         self.names: set[str] = set()
-        self.unsorted: set[Host] = set()  # Hosts whose room changed. Filing them lazily makes a pod event cheap.
+        self.unsorted: set[Host] = set()  # Hosts whose load changed. Filing them lazily makes a pod event cheap.
         self._groups: dict[Traits, Group] = {}
         self._selections: dict[tuple[type, NodeTest], Selection] = {}
 
-    def add(self, node: Node) -> Host:
-        pool = next(
-            (rank for rank, pool in enumerate(self.pools) if any(s.matches(node.labels) for s in pool)), self.on_demand
-        )
-        health = UNHEALTHY if node.trouble else DEPARTING if node.departing else HEALTHY
-        traits = Traits(health, pool, node.zone, node.soft_taints)
+    @property
+    def on_demand(self) -> int:
+        return self.kinds.on_demand
+
+    def add(self, node: Node, suspicion: Suspicion | None) -> Host:
+        traits = self._traits(node, suspicion)
         group = self._groups.get(traits) or self._groups.setdefault(traits, Group(traits))
-        host = self.hosts[node.name] = Host(node, group)
+        host = self.hosts[node.name] = Host(node, group, suspicion)
         self.names.add(node.name)
         self._file(host)
         for (_, test), selection in self._selections.items():
@@ -128,7 +191,7 @@ class NodeIndex:
         self.names.remove(name)
         self.unsorted.discard(host)
         self._unfile(host)
-        if not host.group.order:
+        if not host.group.by_size:
             del self._groups[host.group.traits]
         for selection in self._selections.values():
             selection.discard(host)
@@ -155,15 +218,33 @@ class NodeIndex:
         self._selections[key] = selection  # Last in the dict is the most recently used.
         return selection
 
-    def pool_name(self, rank: int) -> str:
-        return "on-demand" if rank == self.on_demand else f"cheap-{rank}"
+    def _traits(self, node: Node, suspicion: Suspicion | None) -> Traits:
+        kinds = self.kinds
+        if node.trouble or (node.problem and kinds.problems):
+            health = UNHEALTHY
+        else:
+            health = SUSPECT if suspicion and not suspicion.on_trial else DEPARTING if node.departing else HEALTHY
+        pool, spot, reserved = kinds.pool(node), kinds.is_spot(node), kinds.is_reserved(node)
+        return Traits(
+            health=health,
+            pool=pool,
+            zone=node.zone,
+            soft_taints=node.soft_taints,
+            spot=spot,
+            reserved=reserved,
+            counts_for_floor=reserved or (pool == kinds.on_demand and not spot),
+            virtual=node.virtual and kinds.last_resort,
+            accelerated=node.accelerated and kinds.last_resort,
+        )
 
     @staticmethod
     def _file(host: Host) -> None:
-        host.filed = host.room
-        insort(host.group.order, host.filed)
+        host.filed = host.entry
+        insort(host.group.by_size.setdefault(host.size, []), host.filed)
 
     @staticmethod
     def _unfile(host: Host) -> None:
-        assert host.filed is not None
-        del host.group.order[bisect_left(host.group.order, host.filed)]
+        order = host.group.by_size[host.size]
+        del order[bisect_left(order, host.filed)]
+        if not order:
+            del host.group.by_size[host.size]

@@ -7,11 +7,12 @@ from extender.model import kinds
 from extender.model.fields import BadObject, Json, identity, namespace_of, parser, text, text_map
 from extender.model.kinds import Kind
 from extender.model.nodes import Node, parse_node
-from extender.model.pods import Pod, parse_pod, unreadable_pod
+from extender.model.pods import Pod, parse_pod, parse_rejected_pod, unreadable_pod
 from extender.state.assumptions import Assumptions
 from extender.state.catalog import PARSERS, Catalog
 from extender.state.cluster import Cluster
-from extender.state.nodes import Pools
+from extender.state.health import NodeHealth
+from extender.state.node_kinds import NodeKinds
 
 
 @dataclass
@@ -25,8 +26,9 @@ class Journal:
 
 
 class Store:
-    def __init__(self, pools: Pools) -> None:
-        self.cluster = Cluster(pools)
+    def __init__(self, node_kinds: NodeKinds) -> None:
+        self.cluster = Cluster(node_kinds)
+        self.health = NodeHealth(self.cluster, self._note_node)
         self.assumptions = Assumptions(self.cluster)
         self.catalog = Catalog()
         self.journal: Journal | None = None
@@ -38,6 +40,8 @@ class Store:
             if kind is kinds.POD:
                 pod = parse_pod(raw)
                 self._put_pod(pod.uid if pod else key_of(kind, raw), pod)
+                if pod is None and (rejected := parse_rejected_pod(raw)):
+                    self.health.observe(rejected)
             elif kind is kinds.NODE:
                 node = parse_node(raw)
                 self._put_node(node.name, node, now)
@@ -94,8 +98,10 @@ class Store:
     def _put_pod(self, uid: str, pod: Pod | None) -> None:
         if pod is None:
             self.assumptions.forget(uid)
+            self.health.forget(uid)
         elif pod != self.assumptions.watched(uid):
             self.assumptions.observe(pod)
+            self.health.observe(pod)
         else:
             return
         if self.journal:
@@ -109,11 +115,16 @@ class Store:
         if node is None:
             self.cluster.remove_node(name)
             self.recovered_at.pop(name, None)
+            self.health.reset(name, now)
         else:
             joined = kinds.NODE in self.catalog.known and (host is None or host.node.uid != node.uid)
-            if joined or (host and host.node.trouble and not node.trouble):
+            if joined or (host and host.fault and not (node.trouble or node.problem)):
                 self.recovered_at[name] = now
-            self.cluster.put_node(node)
+                self.health.reset(name, now)
+            self.cluster.put_node(node, self.health.suspects.get(name))
+        self._note_node(name)
+
+    def _note_node(self, name: str) -> None:
         if self.journal:
             self.journal.nodes.add(name)
             self.journal.notify()

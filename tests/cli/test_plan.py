@@ -28,10 +28,10 @@ def as_list(*items):
 def test_the_example_has_moves_stays_and_an_emptied_node(evenkeel, example):
     plan = evenkeel("plan", example, "-o", "json").json
     assert [(app(m), m["from"], m["to"], m["code"], m["surge"]) for m in plan["moves"]] == [
+        ("api", "spot-1", "spot-2", "safety", False),
         ("search", "on-demand-1", "spot-2", "pool", True),
         ("web", "on-demand-1", "spot-2", "pool", False),
         ("web", "on-demand-1", "spot-2", "pool", False),
-        ("api", "spot-1", "spot-2", "spread", False),
     ]
     assert {app(stay): stay["code"] for stay in plan["stays"]} == {
         "log": "not-ours",
@@ -77,7 +77,7 @@ def test_with_only_nodes_and_pods_it_plans_and_says_what_it_assumed(plan_of, sho
     [
         ([], "no running pods were read"),
         ([replica("web", "d1")], "without `-A`"),
-        ([replica("web", "d1")], "name your pools in EVENKEEL_CHEAP_POOLS"),
+        ([replica("web", "d1")], "EVENKEEL_CHEAP_POOLS is not set"),
         ([replica("web", "elsewhere")], "1 pod(s) are on nodes that were not read"),
         ([replica("web", "d1", annotations={"evenkeel/max-per-node": "x"})], "bad annotation in default/web-5d4f"),
     ],
@@ -127,7 +127,7 @@ def test_explain_gives_each_term_and_agrees_with_plan(evenkeel, example):
     for entry in plan["moves"] + plan["stays"]:
         found = evenkeel("explain", entry["pod"], example, "-o", "json").json
         assert (found["willMove"], found["to"], found["reason"]) == ("to" in entry, entry.get("to"), entry["reason"])
-    found = evenkeel("explain", plan["moves"][1]["pod"], example, "-o", "json").json
+    found = evenkeel("explain", plan["moves"][2]["pod"], example, "-o", "json").json
     assert [(row["node"], row["own"], *row["cost"].values()) for row in found["nodes"]] == [
         ("spot-2", False, 0, 0, 0, 0),
         ("spot-1", False, 0, 2, 0.03, 2.03),

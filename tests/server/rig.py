@@ -51,7 +51,7 @@ class Source:
 class Service:
     def __init__(self, **chosen):
         self.settings = settings.load({f"EVENKEEL_{name.upper()}": value for name, value in chosen.items()})
-        self.store, self.status, self.pacer = Store(self.settings.cheap_pools), Status(), Pacer()
+        self.store, self.status, self.pacer = Store(self.settings.node_kinds), Status(), Pacer()
         self.pod_watch = Source(kinds.POD)
         freshness = Freshness([Source(kinds.NODE), self.pod_watch])
         self.diagnosis = Diagnosis(self.store, self.settings)

@@ -38,7 +38,7 @@ async def cache_is_true(cluster, evenkeel=None, timeout=40):
     differences = {}
 
     async def equal():
-        store = Store(chosen.cheap_pools)
+        store = Store(chosen.node_kinds)
         for kind, items in zip(
             watched, await asyncio.gather(*(cluster.api.list(k.plural) for k in watched)), strict=True
         ):

@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter
+from fractions import Fraction
 
 from extender.model.nodes import untolerated
 
 
-def plain_order(pod, nodes, pods, chosen):
+def plain_order(pod, nodes, pods, chosen, suspects=()):
     """The names of the nodes, best first."""
     others = [other for other in pods if other.uid != pod.uid]
     live = [other for other in others if not other.terminating]
@@ -14,9 +15,42 @@ def plain_order(pod, nodes, pods, chosen):
     by_name = {node.name: node for node in nodes}
     spec, on_demand = pod.shape.spec, len(chosen.cheap_pools)
 
-    def rank(node):
-        pools = [any(selector.matches(node.labels) for selector in pool) for pool in chosen.cheap_pools]
-        return [*pools, True].index(True)
+    def among(selectors, node):
+        return any(selector.matches(node.labels) for selector in selectors)
+
+    def is_spot(node):
+        return among(chosen.spot_nodes, node)
+
+    def is_reserved(node):
+        return among(chosen.reserved_nodes, node) and not is_spot(node)
+
+    def pool(node):
+        listed = [rank for rank, selectors in enumerate(chosen.cheap_pools) if among(selectors, node)]
+        return listed[0] if listed else -1 if is_reserved(node) else on_demand
+
+    def counts_for_floor(node):
+        return is_reserved(node) or (pool(node) == on_demand and not is_spot(node))
+
+    def used(node, kind, resource):
+        specs = [other.shape.spec for other in others if other.node == node.name]
+        return sum(getattr(getattr(each, kind), resource) for each in [*specs, spec])
+
+    def price_rank(node):
+        full = any(
+            used(node, "requests", resource) <= getattr(node.allocatable, resource) < used(node, "scored", resource)
+            for resource in ("cpu", "memory")
+        )
+        if pod.shape.undisturbable:
+            rank = 1 if full else -is_reserved(node)
+        else:
+            rank = on_demand + 1 if full else pool(node)
+        last_resort = node.virtual or (node.accelerated and not spec.needs_accelerator)
+        return rank + (on_demand + 3) * (last_resort and chosen.last_resort)
+
+    def load(node):
+        memory = f"{node.allocatable.memory:b}"
+        room = {"cpu": node.allocatable.cpu, "memory": int(memory[:8].ljust(len(memory), "0"), 2)}
+        return sum(Fraction(used(node, "scored", resource), amount) for resource, amount in room.items())
 
     def homes(term):
         selected = [p for p in live if p.shape.namespace in term.namespaces and term.selector.matches(p.shape.labels)]
@@ -44,7 +78,12 @@ def plain_order(pod, nodes, pods, chosen):
         placed = [by_name[sibling.node] for sibling in siblings if sibling.node in by_name]
         floor = pod.shape.rules.floor or chosen.min_on_demand
         wanted = floor.replicas + math.ceil(floor.share * (len(siblings) + 1))
-        below_floor = sum(rank(home) == on_demand for home in placed) < wanted
+        below_floor = sum(map(counts_for_floor, placed)) < wanted
+        risks = (
+            (below_floor and not counts_for_floor(node))
+            + (is_spot(node) and pod.shape.avoids_spot)
+            + (is_spot(node) and {sibling.node for sibling in siblings if sibling.node} == {node.name})
+        )
         wishes = (
             sum(weight for weight, term in spec.node_wishes if term.matches(node))
             + sum(weight for weight, term in spec.affinity_wishes if shares_domain(node, term))
@@ -53,14 +92,12 @@ def plain_order(pod, nodes, pods, chosen):
             - 100 * len(untolerated(node.soft_taints, spec.tolerations))
         )
         cost = (
-            chosen.weight_pool * rank(node) * (not pod.shape.precious)
+            chosen.weight_pool * price_rank(node)
             + chosen.weight_spread * placed.count(node)
             + chosen.weight_zone * sum(home.zone == node.zone for home in placed)
         )
-        held = [other.shape.spec.requests for other in others if other.node == node.name]
-        free_cpu = node.allocatable.cpu - sum(requests.cpu for requests in held)
-        free_memory = node.allocatable.memory - sum(requests.memory for requests in held)
-        health = 2 if node.trouble else node.departing
-        return health, below_floor and rank(node) != on_demand, -wishes, cost, -free_cpu, -free_memory, node.name
+        unhealthy = node.trouble or (node.problem and chosen.node_problems)
+        health = 3 if unhealthy else 2 if node.name in suspects else node.departing
+        return health, risks, -wishes, cost, load(node), sum(other.node == node.name for other in others), node.name
 
     return [node.name for node in sorted(nodes, key=standing)]

@@ -16,12 +16,14 @@ from tests.unit.worlds import configured, nodes, replica, stored
 
 def picture(cluster, probes):
     """Everything that the cache derives, in a form that does not depend on the order of events."""
+    subjects = {pod.shape for pod in cluster.pods.values()}
+    subjects.update(s for pod in probes for term in pod.shape.spec.anti_affinity for s in cluster.selected_by(term))
     return {
         "pods": cluster.pods,
         "unbound": cluster.unbound,
         "bare": cluster.bare,
-        "hosts": {n: (h.node, h.room, h.terminating, sorted(p.uid for p in h.pods)) for n, h in cluster.hosts.items()},
-        "groups": {group.traits: group.order for group in cluster.nodes.groups()},
+        "hosts": {n: (h.node, h.entry, h.terminating, sorted(p.uid for p in h.pods)) for n, h in cluster.hosts.items()},
+        "groups": {group.traits: group.by_size for group in cluster.nodes.groups()},
         "owners": {u: (r.live, r.on_demand, r.by_node, r.by_zone, set(r.shapes)) for u, r in cluster.owners.items()},
         "pools": +cluster.replicas_by_pool,
         "selections": [
@@ -29,12 +31,10 @@ def picture(cluster, probes):
             for spec in (pod.shape.spec for pod in probes)
             for selection in [cluster.nodes.select(Admits(spec.tolerations, spec.node_affinity))]
         ],
-        "matches": [set(cluster.shapes_matching(term)) for pod in probes for term in pod.shape.spec.anti_affinity],
         "tallies": {
-            shape: [
-                (tally.live, tally.terminating) for tally in (cluster.tally(shape, key) for key in ("disk", "tier"))
-            ]
-            for shape in {pod.shape for pod in cluster.pods.values()}
+            (tally.subject, key): (tally.live, tally.terminating, tally.shapes)
+            for key in ("disk", "tier")
+            for tally in cluster.tallies(subjects, key)
         },
         "terms": [set(cluster.terms_about(pod.shape)) for pod in probes],
     }
@@ -83,9 +83,8 @@ def test_after_any_events_the_cache_equals_one_built_from_scratch(batch):
                 store.remove(kind, key)
         cluster = store.cluster
         private = (cluster._by_shape, cluster._by_namespace, cluster._homeless, cluster._required_terms._by_anchor)
-        assert not any(
-            (*private, cluster._tallies, cluster.owners, cluster.nodes.groups(), store.assumptions._tries)
-        ), seed
+        private += (cluster._tallies.by_shape, cluster._tallies.by_question, cluster._tallies._by_selector._by_anchor)
+        assert not any((*private, cluster.owners, cluster.nodes.groups(), store.assumptions._tries)), seed
 
 
 @pytest.fixture

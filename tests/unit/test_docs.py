@@ -63,7 +63,7 @@ def test_the_worked_example_of_weights_is_right():
     table = rows((ROOT / "docs/placement.md").read_text().split("## Tuning")[1].split("## ")[0], "`")[1:]
     assert len(table) == 3
     for weight, _, on_spot, on_demand in table:
-        chosen = worlds.configured(weight_pool=weight.split()[0], weight_zone=0)
+        chosen = worlds.configured(weight_pool=weight.split()[0], weight_zone=0, spot_nodes="none")
         placer = Placer(worlds.stored(worlds.nodes("s1", "d1", cpu=64), chosen), chosen)
         pods = (parse_pod(worlds.replica("web", f"web-{at}")) for at in range(8))
         landed = Counter(placer.prioritize(pod, ["s1", "d1"], 0.0) for pod in pods)

@@ -213,7 +213,7 @@ def test_attach_limits_count(limit, moves):
     storage = [*volume_and_claim("mine", mode="ReadWriteMany"), *volume_and_claim("theirs")]
     storage.append(objects.resource("storage.k8s.io/v1", "CSINode", "s1", spec=drivers))
     pods = [replica("db", "db", "s1", **mounting("theirs")), *replicas("web", ON_DEMAND, **mounting("mine"))]
-    assert len(plan(nodes("s1", "d1", "d2"), storage, pods).moves) == moves
+    assert len(plan(nodes("s1", "d1", "d2"), storage, pods, spot_nodes="none").moves) == moves
 
 
 def test_a_single_replica_moves_only_when_it_says_how():

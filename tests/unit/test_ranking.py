@@ -6,6 +6,7 @@ from extender.policy.ranking import Ranking, among
 from extender.sandbox import objects
 from extender.server import wire
 from extender.server.placer import Placer
+from extender.state.nodes import Suspicion
 from tests.unit import worlds
 from tests.unit.plain_policy import plain_order
 from tests.unit.worlds import configured, nodes, replica, replicas, stored
@@ -23,17 +24,23 @@ def test_the_tuned_ranking_equals_the_plain_definition(batch):
         rng, items = worlds.random_world(seed, odds=0.3)
         chosen = configured(**worlds.random_variables(rng))
         cluster = stored(items, chosen).cluster
+        suspects = [name for name in sorted(cluster.hosts) if rng.random() < 0.1]
+        for name in suspects:
+            cluster.put_node(cluster.hosts[name].node, Suspicion("its pods crash"))
         all_nodes, pods = [host.node for host in cluster.hosts.values()], list(cluster.pods.values())
         newcomer = parse_pod(replica("a", "new", **worlds.random_options(rng, "a", odds=0.4)))
         offered = set(rng.sample(sorted(cluster.hosts), rng.randint(1, len(cluster.hosts))))
 
         for pod in (newcomer, *rng.sample(pods, min(2, len(pods)))):
-            expected, ranking = plain_order(pod, all_nodes, pods, chosen), Ranking(cluster, chosen.policy, pod)
+            expected = plain_order(pod, all_nodes, pods, chosen, suspects)
+            ranking = Ranking(cluster, chosen.policy, pod)
             assert [host.node.name for host in sorted(cluster.hosts.values(), key=ranking.standing)] == expected, seed
-            assert all(ranking.grounds(host) == ranking.terms(host).grounds for host in cluster.hosts.values()), seed
             elsewhere = offered - {pod.node}
             best = ranking.best(among(elsewhere))
             assert (best and best.node.name) == next((name for name in expected if name in elsewhere), None), seed
+            if elsewhere:
+                best = ranking.best(among(elsewhere), by_grounds=True)
+                assert ranking.grounds(best) == min(ranking.grounds(cluster.hosts[name]) for name in elsewhere), seed
 
 
 @pytest.mark.parametrize("shortlist", ["off", "on"])
@@ -51,7 +58,7 @@ def test_filter_returns_a_subset_and_scores_stay_in_range(shortlist):
 
             passed, refused = placer.filter(pod, names, 0.0)
             assert set(passed) | set(refused) <= set(names) and not set(passed) & set(refused), seed
-            assert pod.shape.rules.cap or (passed and not refused), seed
+            assert pod.shape.rules.cap or pod.shape.rules.spot == "never" or (passed and not refused), seed
             assert "unseen" not in names or "unseen" in passed or "unseen" in refused, seed
 
             scores = orjson.loads(wire.prioritize_reply(passed, placer.prioritize(pod, passed, 0.0)))
@@ -64,7 +71,7 @@ def test_filter_returns_a_subset_and_scores_stay_in_range(shortlist):
 @pytest.mark.parametrize(("on_cheap", "expected"), [(2, "s1"), (3, "d1")])
 def test_a_pool_weight_of_two_and_a_half_overflows_at_three_replicas_more(on_cheap, expected):
     items = nodes("s1", "d1", cpu=16) + replicas("web", {"s1": on_cheap})
-    assert winner(items, replica("web", "new"), weight_pool="2.5") == expected
+    assert winner(items, replica("web", "new"), weight_pool="2.5", spot_nodes="none") == expected
 
 
 @pytest.mark.parametrize(
@@ -90,6 +97,7 @@ def test_spot_nodes_are_cheap_with_no_configuration(label):
         {"priorityClassName": "system-cluster-critical"},
         {"annotations": {"karpenter.sh/do-not-disrupt": "true"}},
         {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}},
+        {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "on-completion"}},
     ],
 )
 def test_pods_that_must_not_be_disturbed_get_no_pool_term(options):

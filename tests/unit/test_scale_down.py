@@ -38,12 +38,12 @@ def test_each_pod_kept_is_as_good_as_the_policys_choice_and_a_second_look_change
         store = worlds.stored(nodes + pods, chosen)
         values = costs(store, chosen)
         order = sorted(store.cluster.pods.values(), key=lambda pod: -values[pod.uid])
-        newcomer = parse_pod(worlds.replica("web", "new", cpu=0, memory="0"))
+        newcomer = parse_pod(worlds.replica("web", "new", cpu="1m", memory="1"))
         for size, pod in enumerate(order):
-            # Room only breaks ties, so give the chosen node the most: it must then come first.
+            # Load only breaks ties, so give the chosen node the least: it must then come first.
             everywhere = [host.node for host in store.cluster.hosts.values()]
             roomy = [
-                n._replace(allocatable=n.allocatable._replace(cpu=10**9)) if n.name == pod.node else n
+                n._replace(allocatable=n.allocatable._replace(cpu=10**9, memory=2**60)) if n.name == pod.node else n
                 for n in everywhere
             ]
             available = {later.node for later in order[size:]}

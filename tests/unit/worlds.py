@@ -46,7 +46,7 @@ def configured(**variables):
 
 
 def stored(items, chosen):
-    store = Store(chosen.cheap_pools)
+    store = Store(chosen.node_kinds)
     for raw in items:
         store.apply(KINDS[raw["kind"]], raw)
         store.catalog.known.add(KINDS[raw["kind"]])
@@ -73,7 +73,10 @@ def blocks(made):
 
 def random_variables(rng):
     return {
-        "cheap_pools": rng.choice(["tier=0", "tier=0; tier=1", "tier in (0,1)", "tier=none"]),
+        "cheap_pools": rng.choice(["tier=0", "tier=0; tier=1", "tier=0 | tier=1", "tier=none"]),
+        "spot_nodes": rng.choice(["tier=0", "tier=0", "tier=0; tier=1", "disk=hdd", "none"]),
+        "reserved_nodes": rng.choice(["none", "cores=32"]),
+        "last_resort": rng.choice(["on", "on", "off"]),
         "weight_pool": rng.choice(["1000", "1000", "2.5", "1", "0"]),
         "weight_spread": rng.choice(["1", "1", "0.3", "0"]),
         "weight_zone": rng.choice(["0.01", "0.01", "0.1", "2", "0"]),
@@ -85,6 +88,8 @@ def random_node(rng, name):
     labels = {"tier": rng.choice("0012"), "cores": str(rng.choice([2, 8, 32]))}
     if rng.random() < 0.5:
         labels["disk"] = rng.choice(["ssd", "hdd"])
+    if rng.random() < 0.05:
+        labels["type"] = "virtual-kubelet"
     taints = [
         objects.taint(key, effect, rng.choice("xy"))
         for key, effect, odds in (("hard", "NoSchedule", 0.12), ("soft", "PreferNoSchedule", 0.15))
@@ -94,7 +99,7 @@ def random_node(rng, name):
         name,
         rng.choice([2, 4, 4, 8]),
         zone=rng.choice(["x", "y", "z", "x", "y", None]),
-        memory=rng.choice(["2Gi", "8Gi"]),
+        memory=rng.choice(["2Gi", "8Gi", "8388000Ki", "8387000Ki"]),
         pods=rng.choice([4, 110, 110]),
         labels=labels,
         taints=taints,
@@ -103,6 +108,8 @@ def random_node(rng, name):
     node["spec"]["unschedulable"] = rng.random() < 0.06
     if rng.random() < 0.08:
         node["status"]["conditions"][1]["status"] = "True"
+    if rng.random() < 0.04:
+        node["status"]["conditions"].append(objects.condition("KernelDeadlock", "True"))
     return node
 
 
@@ -132,6 +139,7 @@ def random_options(rng, app, *, odds=0.15):
 
     def container(name, **more):
         requests = {"cpu": rng.choice(["100m", "500m", "1", "1500m"]), "memory": rng.choice(["64Mi", "0.5Gi", "1G"])}
+        requests = {resource: amount for resource, amount in requests.items() if rng.random() > 0.2}
         return {"name": name, "image": "app:1", "resources": {"requests": requests}, **more}
 
     affinity = {"nodeAffinity": {}, "podAffinity": {}, "podAntiAffinity": {}}
@@ -173,6 +181,8 @@ def random_options(rng, app, *, odds=0.15):
         options["annotations"]["evenkeel/min-on-demand"] = rng.choice(["1", "2", "40%"])
     if maybe():
         options["annotations"]["evenkeel/max-per-node"] = rng.choice(["1", "2"])
+    if maybe():
+        options["annotations"]["evenkeel/spot"] = rng.choice(["prefer", "avoid", "never"])
     return options
 
 

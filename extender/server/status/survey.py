@@ -42,7 +42,7 @@ class Load:
     def add(self, host: Host) -> "Load":
         room = host.node.allocatable
         self.nodes += 1
-        self.troubled += bool(host.node.trouble)
+        self.troubled += _is_troubled(host)
         self.pods += len(host.pods)
         self.cpu += min(host.cpu, room.cpu)  # A pod that we cannot read stands in as a huge one.
         self.cpu_room += room.cpu
@@ -108,7 +108,7 @@ class Survey:
     def _name_nodes(self) -> Iterator[None]:
         nodes = self._cluster.nodes
         for host in list(nodes.hosts.values()):
-            if self._needle in f"{host.node.name} {host.group.zone} {nodes.pool_name(host.group.pool)}".lower():
+            if self._needle in f"{host.node.name} {host.group.zone} {nodes.kinds.pool_name(host.group.pool)}".lower():
                 self._named.add(host.node.name)
             yield
 
@@ -121,8 +121,8 @@ class Survey:
             shapes = list(replicas.shapes)
             owner = shapes[0].owner
             assert owner is not None
-            # A DaemonSet is on every node by design, and a static pod's owner is its node.
-            if replicas.live and owner.kind not in ("DaemonSet", "Node"):
+            # A DaemonSet is on every node by design.
+            if replicas.live and owner.kind != "DaemonSet":
                 name = f"{shapes[0].namespace}/{owner.name}"
                 if self._keeps(name, replicas):
                     largest.offer((-replicas.live, name, uid), uid)
@@ -185,7 +185,7 @@ class Survey:
                     first_zones.offer(key, key)
                 zones[key].load.add(host)
                 busy = host.cpu / max(1, host.node.allocatable.cpu)
-                zones[key].busiest.offer((not host.node.trouble, -busy, name), name)
+                zones[key].busiest.offer((not _is_troubled(host), -busy, name), name)
         self.columns, self.node_count, self.zone_count = sorted(columns.items()), columns.offered, len(zones)
         self.zones = {key: zones[key] for key in first_zones.items()}
         everything = sum(zone.load.nodes for zone in self.zones.values()) <= NODES_SHOWN
@@ -201,10 +201,14 @@ class Survey:
                 self.bad_annotations[f"{shape.namespace}/{name}: {problem}"] = None
 
 
+def _is_troubled(host: Host) -> bool:
+    return bool(host.fault or host.suspicion)
+
+
 def _line(host: Host) -> NodeLine:
     node = host.node
-    if node.trouble or node.departing:
-        state = node.trouble or "being removed"
+    if host.health != "healthy":
+        state = host.health
     else:
         state = "cordoned" if CORDON in node.hard_taints else "tainted" if node.hard_taints else ""
-    return NodeLine(node.name, state, bool(node.trouble), Load().add(host))
+    return NodeLine(node.name, state, _is_troubled(host), Load().add(host))

@@ -1,0 +1,41 @@
+"""How loaded a node would be with one more pod, by the arithmetic of kube-scheduler's LeastAllocated score."""
+
+from extender.model.pods import Pod
+from extender.state.cluster import Cluster
+from extender.state.nodes import Entry, Host, Size
+
+Load = tuple[float, int, str]  # The mean of the shares of CPU and memory in use, the number of pods, the node's name.
+
+
+class NodeLoad:
+    """For one pod, which counts once on the node that it is on already."""
+
+    __slots__ = ("_held", "_spec")
+
+    def __init__(self, cluster: Cluster, pod: Pod) -> None:
+        self._spec, self._held = pod.shape.spec, cluster.pods.get(pod.uid)
+
+    def of(self, host: Host) -> Load:
+        weight, pods, name = host.entry
+        if (held := self._held) and held.node == name:
+            scored = held.shape.spec.scored
+            weight, pods = weight - host.size.weigh(scored.cpu, scored.memory), pods - 1
+        return self.at(host.size, (weight, pods, name))
+
+    def at(self, size: Size, entry: Entry) -> Load:
+        weight, pods, name = entry
+        scored = self._spec.scored
+        return (weight + size.weigh(scored.cpu, scored.memory)) / (2 * size.cpu * size.memory), pods, name
+
+    def overfills(self, host: Host) -> bool:
+        """Whether the pod fits by requests, but not once each container without a request counts for something."""
+        spec, room = self._spec, host.node.allocatable
+        cpu, memory = host.scored_cpu + spec.scored.cpu, host.scored_memory + spec.scored.memory
+        if cpu <= room.cpu and memory <= room.memory:
+            return False
+        asked_cpu, asked_memory = host.cpu + spec.requests.cpu, host.memory + spec.requests.memory
+        if (held := self._held) and held.node == host.node.name:
+            old = held.shape.spec
+            cpu, memory = cpu - old.scored.cpu, memory - old.scored.memory
+            asked_cpu, asked_memory = asked_cpu - old.requests.cpu, asked_memory - old.requests.memory
+        return asked_cpu <= room.cpu < cpu or asked_memory <= room.memory < memory

@@ -1,0 +1,99 @@
+"""How much a pod's failure counts against its node.
+
+The best evidence is a *witness*: a replica of the same revision, no older than the pod, that runs well on another node.
+An older replica says less, because its Secret or its image may have been deleted since it started.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from extender.model.pods import Pod
+from extender.model.setbacks import Setback, Symptom
+from extender.state.cluster import Cluster
+
+ENOUGH = 6  # To make a node suspect.
+_SAME_BURST = 2.0  # Seconds by which a witness may be the older.
+
+
+class _Weight(NamedTuple):
+    each_pod: int
+    each_workload: int  # At most, on one node.
+
+
+class _Weights(NamedTuple):
+    with_witness: _Weight
+    with_older_replica: _Weight
+    alone: _Weight
+
+
+_NONE = _Weight(0, 0)
+_WEIGHTS = {
+    Symptom.NOT_STARTED: _Weights(_Weight(6, 6), _Weight(2, 2), _Weight(2, 2)),
+    Symptom.WAITING: _Weights(_Weight(3, 3), _NONE, _NONE),
+    Symptom.CRASHING: _Weights(_Weight(3, 6), _Weight(2, 2), _NONE),
+    # One rejection can be two schedulers racing for the last room.
+    Symptom.REJECTED: _Weights(_Weight(2, 6), _Weight(2, 6), _Weight(2, 6)),
+}
+
+
+@dataclass(slots=True)
+class Failure:
+    """A pod that does not run, or did not."""
+
+    pod: str
+    workload: str  # The UID of its controller, or its own.
+    node: str
+    created: float
+    symptom: Symptom
+    since: float
+    present: bool  # The pod is still on the node, and may yet start.
+    overdue: bool
+    weight: int = 0
+    witnessed: bool = False
+    cleared: bool = False  # A later pod has started on the node.
+
+    @classmethod
+    def of(cls, pod: Pod, setback: Setback) -> Self:
+        workload = pod.shape.owner.uid if pod.shape.owner else pod.uid
+        rejected = setback.symptom is Symptom.REJECTED
+        return cls(pod.key, workload, pod.node, pod.created, setback.symptom, setback.since, not rejected, rejected)
+
+    def update(self, setback: Setback) -> None:
+        self.symptom = setback.symptom
+        if setback.symptom is Symptom.REJECTED:
+            self.present, self.overdue = False, True
+
+
+def weigh(cluster: Cluster, workload: str, failures: list[Failure]) -> Iterator[None]:
+    """Sets the weight of each failure of one workload, in steps."""
+    gone = workload not in cluster.owners and not any(failure.present for failure in failures)
+    if gone and any(failure.witnessed for failure in failures):
+        return  # Its witnesses went with it, so its last weights stand.
+    youngest: dict[str, float] = {}  # By node, the latest creation of a replica that runs well there.
+    for pod in cluster.replicas_of(workload):
+        if pod.runs_well:
+            youngest[pod.node] = max(pod.created, youngest.get(pod.node, pod.created))
+        yield
+    latest = max(youngest.values(), default=float("-inf"))
+    # We send a workload to the cheap pools ourselves, and all of those nodes may share one fault. Elsewhere, failing on
+    # several nodes is the workload's own doing.
+    hosts = [host for host in map(cluster.hosts.get, {f.node for f in failures}) if host and not host.node.trouble]
+    fails_anywhere = len(hosts) > 1 and any(host.group.pool == cluster.nodes.on_demand for host in hosts)
+
+    spent: Counter[str] = Counter()
+    for failure in failures:
+        weights, born = _WEIGHTS[failure.symptom], failure.created - _SAME_BURST
+        runs_here = failure.symptom is not Symptom.REJECTED and youngest.get(failure.node, float("-inf")) >= born
+        failure.witnessed = latest >= born and not runs_here
+        if failure.witnessed:
+            weight = weights.with_witness
+        elif runs_here or fails_anywhere:
+            weight = _NONE
+        else:
+            weight = weights.with_older_replica if youngest.keys() - {failure.node} else weights.alone
+        counts = failure.overdue and not failure.cleared
+        failure.weight = max(0, min(weight.each_pod, weight.each_workload - spent[failure.node])) if counts else 0
+        spent[failure.node] += failure.weight
+        yield
