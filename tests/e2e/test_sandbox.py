@@ -17,6 +17,54 @@ from extender.sandbox.api import Api, ApiError, path_of
 from extender.sandbox.kubelet import NEVER
 from extender.sandbox.objects import node, pod
 from extender.sandbox.processes import Process, Supervisor
+from tests.support.cluster import Cluster
+
+
+async def starve(process):
+    """Gives a process a hundredth of a second in every tenth, as a busy machine might."""
+    while True:
+        process.freeze()
+        try:
+            await asyncio.sleep(0.09)
+        finally:
+            process.thaw()
+        await asyncio.sleep(0.01)
+
+
+def one_of_each(*builders):
+    return [build(f"old-{build.__name__.replace('_', '-')}", 20, cpu=0) for build in builders]
+
+
+@pytest.mark.parametrize(
+    ("workloads", "restarts"),
+    [
+        (one_of_each(objects.deployment, objects.stateful_set, objects.replication_controller), False),
+        ([*one_of_each(objects.job), objects.daemon_set("old-daemon-set")], True),
+    ],
+    ids=["controllers that report", "controllers that do not"],
+)
+async def test_no_pod_of_the_last_test_appears_even_if_the_controllers_lag(shared_plane, workloads, restarts):
+    plane = await shared_plane.fresh()
+    first_pid = plane.controller_manager.pid
+    async with Cluster.attach(plane, kubelet=False) as last_test:
+        await last_test.add(node("n1"), *workloads)
+        await until(last_test.pods, "the first of the old pods", interval=0.005)  # The others are still being created.
+
+    starving = asyncio.create_task(starve(plane.controller_manager))
+    try:
+        await shared_plane.fresh()
+    finally:
+        starving.cancel()
+        await asyncio.wait([starving])
+
+    async with Cluster.attach(plane) as cluster:
+        apps = set()
+        cluster.kubelet.pods.listeners.append(lambda _, seen: apps.add(objects.app_of(seen)))
+        await cluster.add(node("n1"))
+        await cluster.deploy("new", 1)
+        await cluster.recorder.catch_up()
+    assert apps == {"new"}
+    assert (plane.controller_manager.pid != first_pid) == restarts
 
 
 async def test_a_pod_is_ready_and_gone_only_when_its_delays_allow(cluster):

@@ -28,10 +28,6 @@ class Cluster(Sandbox):
         self.evenkeel = await super().serve(**options)
         return self.evenkeel
 
-    async def deploy(self, app, replicas, **options):
-        self.recorder.starting(app, replicas)
-        return await super().deploy(app, replicas, **options)
-
     async def rebalance(self, **options):
         """`serve` with the rebalancer on, looking often, and with no settling time."""
         return await self.serve(**{**QUICK, **options})
@@ -57,7 +53,6 @@ class Cluster(Sandbox):
             binding = resource("v1", "Binding", name_of(pod), namespace, target={"name": target})
             return self.api.request("POST", path_of("pods/binding", name_of(pod), namespace), binding)
 
-        self.recorder.starting(app, len(targets))
         self.plane.scheduler.freeze()
         try:
             await self.add(workload)

@@ -28,15 +28,10 @@ class Recorder:
         self._lows = defaultdict(list)
         self._departed = set()
         self._gone = set()
-        self._starting = {}
         mirror.listeners.append(self._on_pod)
 
     def evicted(self, app):
         return [eviction for eviction in self.evictions if eviction.app == app]
-
-    def starting(self, app, replicas):
-        """Dips count once it has had this many Ready. The last test's namesakes may still be on their way out."""
-        self._starting[app] = replicas
 
     def fewest_ready(self, app):
         """The lowest that the count of Ready replicas has dropped to; today's count if it never dropped."""
@@ -68,9 +63,6 @@ class Recorder:
             self._gone.add(uid)
         if change != "DELETED" and is_ready(pod):
             self._ready[app].add(uid)
-            if len(self._ready[app]) == self._starting.get(app):
-                del self._starting[app]
-                self._lows[app].clear()
         elif uid in self._ready[app]:
             self._ready[app].remove(uid)
             self._lows[app].append(len(self._ready[app]))

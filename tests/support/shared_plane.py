@@ -7,6 +7,8 @@ from base64 import b64decode, b64encode
 
 import aiohttp
 
+from extender.sandbox import until
+from extender.sandbox.api import ApiError
 from extender.sandbox.control_plane import ControlPlane
 
 # What the API server writes for itself, some of it only after it has become ready.
@@ -16,6 +18,16 @@ HOUSEKEEPING = re.compile(
     rb"|/registry/(services/specs/default/kubernetes|ipaddresses/10\.96\.0\.1)$"
 )
 ETCD_TRANSACTION_LIMIT = 128
+
+# The kinds of workload, by their folder in etcd. Only some controllers report that they have seen a deletion.
+REPORTING = {  # A Deployment may still make a ReplicaSet, so it comes first.
+    b"deployments": "deployments",
+    b"replicasets": "replicasets",
+    b"statefulsets": "statefulsets",
+    b"controllers": "replicationcontrollers",
+}
+SILENT = {b"daemonsets", b"jobs"}
+REPORT_TIMEOUT = 10.0
 
 
 class SharedPlane:
@@ -70,22 +82,66 @@ class SharedPlane:
             plane.controller_manager.kill()
             plane.scheduler.kill()
             await plane.api_server.start()
-        await self._wipe()
+        async with aiohttp.ClientSession(plane.etcd_url, raise_for_status=True) as etcd:
+            await self._stop_workloads(etcd)
+            await self._wipe(etcd)
         await asyncio.gather(*(process.start() for process in self._components if not process.running))
         self._pids = [process.pid for process in self._components]
         os.truncate(plane.audit_file, 0)
 
-    async def _wipe(self):
+    async def _stop_workloads(self, etcd):
+        """Makes sure that no controller will create another pod.
+
+        Deployments, ReplicaSets and pods reach the controllers on separate watches. One that hears of a ReplicaSet's
+        deletion before its Deployment's makes the ReplicaSet again, pods and all, and on a busy machine the next test
+        has begun by then. Where the controllers cannot confirm that they have stopped, their process is killed, which
+        is as sure but slower.
+        """
+        manager = self.plane.controller_manager
+        if not manager.running:
+            return
+        folders = {key.split(b"/")[2] for key in await _keys(etcd)}
+        if folders & SILENT:
+            manager.kill()
+            return
+        if b"deployments" in folders:
+            folders.add(b"replicasets")
+        try:
+            async with asyncio.timeout(REPORT_TIMEOUT), self.plane.client() as api:
+                for folder, resource in REPORTING.items():
+                    if folder in folders:
+                        await _retire(api, resource)
+        except (ApiError, TimeoutError):  # The test may have left an admission rule that refuses us.
+            manager.kill()
+
+    async def _wipe(self, etcd):
         """Deletes straight from etcd, where no finalizer or grace period applies. Watchers see ordinary deletions."""
-        async with aiohttp.ClientSession(self.plane.etcd_url, raise_for_status=True) as etcd:
-            # A controller that has not seen the deletions yet may create more, so look again.
-            while doomed := [key for key in await _keys(etcd) - self._first_keys if not HOUSEKEEPING.match(key)]:
-                doomed.sort(key=lambda key: key.startswith(b"/registry/pods/"))  # Owners before their pods.
-                deletions = [{"request_delete_range": {"key": b64encode(key).decode()}} for key in doomed]
-                for start in range(0, len(deletions), ETCD_TRANSACTION_LIMIT):
-                    batch = {"success": deletions[start : start + ETCD_TRANSACTION_LIMIT]}
-                    (await etcd.post("/v3/kv/txn", json=batch)).release()
-                await asyncio.sleep(0.03)
+        # Controllers may still write Events and the like, so look again.
+        while doomed := [key for key in await _keys(etcd) - self._first_keys if not HOUSEKEEPING.match(key)]:
+            deletions = [{"request_delete_range": {"key": b64encode(key).decode()}} for key in doomed]
+            for start in range(0, len(deletions), ETCD_TRANSACTION_LIMIT):
+                batch = {"success": deletions[start : start + ETCD_TRANSACTION_LIMIT]}
+                (await etcd.post("/v3/kv/txn", json=batch)).release()
+            await asyncio.sleep(0.03)
+
+
+async def _retire(api, resource):
+    """Marks all workloads of a kind as being deleted, and waits until their controller has seen that.
+
+    The mark raises a workload's generation, and the finalizer keeps it there to show `observedGeneration`. A controller
+    makes one pass over a workload at a time, so by then every pass that could create a pod has ended.
+    """
+
+    async def mark(meta):
+        await api.patch(resource, meta["name"], {"metadata": {"finalizers": ["sandbox/wipe"]}}, meta["namespace"])
+        await api.delete(resource, meta["name"], meta["namespace"], propagationPolicy="Background")
+
+    async def all_seen():
+        workloads = await api.list(resource)
+        return all(each["status"].get("observedGeneration") == each["metadata"]["generation"] for each in workloads)
+
+    await asyncio.gather(*(mark(workload["metadata"]) for workload in await api.list(resource)))
+    await until(all_seen, f"the controller of {resource}", interval=0.01)
 
 
 async def _keys(etcd):
