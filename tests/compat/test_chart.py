@@ -1,0 +1,32 @@
+"""The released values of the Helm chart."""
+
+import pytest
+import yaml
+
+from extender.sandbox.binaries import fetch
+from tests.compat.outside import RELEASED, leaves
+from tests.install.chart import CHART, HELM, Tools
+
+
+@pytest.fixture
+async def helm(tmp_path):
+    return Tools([await fetch(HELM)], tmp_path)
+
+
+def test_every_value_keeps_its_default(helm):
+    defaults = dict(leaves(yaml.safe_load(helm.run("helm", "show", "values", CHART))))
+    assert {path: defaults.get(path) for path in RELEASED["chart"]} == RELEASED["chart"]
+
+
+@pytest.mark.parametrize("path", RELEASED["chart choices"])
+def test_a_value_takes_its_released_choices_and_acts_on_them(helm, path):
+    def rendered(choice):
+        values = choice
+        for key in reversed(path.split(".")):
+            values = {key: values}
+        return yaml.safe_dump(list(helm.render(values, "--kube-version", "1.34.0")))
+
+    results = {choice: rendered(choice) for choice in RELEASED["chart choices"][path]}
+    words = [result for choice, result in results.items() if isinstance(choice, str)]
+    assert len(set(words)) == len(words)
+    assert (results.get(True), results.get(False)) == (results.get("on"), results.get("off"))
