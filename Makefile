@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: demo test test-all lint bench fuzz lock matrix
+.PHONY: demo test test-slow test-all lint bench fuzz lock matrix
 
 demo: $(VENV)/.sandbox
 	$(BIN)/evenkeel demo $(ARGS)
 
 test: $(VENV)/.dev
 	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.dev
+	$(PYTEST) -m slow $(ARGS)
 
 test-all: $(VENV)/.dev
 	$(PYTEST) $(ARGS)
