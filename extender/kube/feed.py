@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from time import monotonic, time
 from typing import Any
@@ -15,6 +16,7 @@ from extender.model.fields import BadObject
 from extender.model.kinds import Kind
 from extender.model.pods import NOT_SUCCEEDED
 from extender.pacing import Pacer
+from extender.state.freshness import GIVE_UP_AFTER
 from extender.state.store import Store, key_of
 
 log = logging.getLogger(__name__)
@@ -26,16 +28,26 @@ _LOG_EVERY = 60.0
 
 
 class Feed:
-    def __init__(self, client: Client, store: Store, kind: Kind, pacer: Pacer, watch_timeout: float = 30.0) -> None:
+    def __init__(
+        self,
+        client: Client,
+        store: Store,
+        kind: Kind,
+        pacer: Pacer,
+        watch_timeout: float = 30.0,
+        *,
+        clock: Callable[[], float] = monotonic,
+    ) -> None:
         self.kind = kind
         self.synced = False
         self.problem = ""  # Why the watch is broken.
-        self._client, self._store, self._pacer = client, store, pacer
+        self._client, self._store, self._pacer, self._clock = client, store, pacer, clock
         self._timeout = int(watch_timeout)
         self._query = {"fieldSelector": NOT_SUCCEEDED} if kind is kinds.POD else {}
         self._version: str | None = None
         self._lost_line = False
-        self._heard_at = monotonic()
+        self._furthest_page = 0  # Of all attempts at the list that is due.
+        self._heard_at = self._clock()
         self._logged: dict[int | str, float] = {}
         self._events = metrics.WATCH_EVENTS.labels(kind.plural)
         self._lists = metrics.CACHE_LISTS.labels(kind.plural)
@@ -44,10 +56,11 @@ class Feed:
     @property
     def staleness(self) -> float:
         """Seconds for which the store may have been missing changes. Zero while the watch is sound."""
-        quiet = monotonic() - self._heard_at
+        quiet = self._clock() - self._heard_at
         return quiet if self.problem or not self.synced or quiet > _silence(self._timeout) else 0.0
 
     async def run(self) -> None:
+        """Follows the cluster for ever. Only a fault of ours ends it, and the store is stale from that moment."""
         delay = _FIRST_DELAY
         while True:
             try:
@@ -59,11 +72,14 @@ class Feed:
                 pause = self._failed(error) or delay
                 delay = min(2 * delay, _LONGEST_DELAY)
                 await asyncio.sleep(max(error.retry_after, pause * random.uniform(0.5, 1)))
+            except Exception as error:
+                self.problem = f"a fault in Evenkeel ended the watch ({type(error).__name__}); see the log"
+                raise
 
     async def list(self) -> None:
         """Update in place and then drop what was not listed, so that memory does not double and no count dips."""
         unseen = self._store.keys(self.kind)
-        count, version = 0, ""
+        count, pages, version = 0, 0, ""
         async for items, version in self._client.pages(self.kind, query=self._query):  # noqa: B007
             now = time()
             async for raw in self._pacer.paced(items, urgent=True):
@@ -72,14 +88,25 @@ class Feed:
                     with suppress(BadObject):
                         unseen.discard(key_of(self.kind, raw))
                 count += 1
-            self._heard_at = monotonic()  # A large cluster's list can take a minute, and is no reason to give up.
+            pages += 1
+            self._note_progress(pages)
         async for key in self._pacer.paced(unseen, urgent=True):
             self._store.remove(self.kind, key)
         self._store.catalog.known.add(self.kind)
         self._lists.inc()
         log.debug("listed", extra={"kind": self.kind.plural, "objects": count})
         self._version, self.synced, self._lost_line = version, True, False
+        self._furthest_page = 0
         self._heard()
+
+    def _note_progress(self, page: int) -> None:
+        """Keeps the store trusted while a list advances, since a large cluster's can take over a minute.
+
+        A page that an earlier attempt also reached is no advance. Trust that is lost returns only with a whole list.
+        """
+        if page > self._furthest_page and self.staleness < GIVE_UP_AFTER:
+            self._heard_at = self._clock()
+        self._furthest_page = max(page, self._furthest_page)
 
     async def _watch(self) -> None:
         # A quiet watch and a dead one look alike. Asking the server to end it soon tells them apart.
@@ -91,7 +118,7 @@ class Feed:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": timeout,
         }
-        started = monotonic()
+        started = self._clock()
         async with aclosing(self._client.lines(self.kind.path(), query, silence=_silence(timeout))) as batches:
             async for lines in batches:
                 async for line in self._pacer.paced(lines, urgent=True):
@@ -101,7 +128,7 @@ class Feed:
         self._heard()
         if self._lost_line:
             self._version = None
-        if monotonic() - started < 0.5:
+        if self._clock() - started < 0.5:
             await asyncio.sleep(0.25)  # Something ends our watches at once. Do not spin.
 
     def _on_line(self, line: bytes) -> None:
@@ -110,16 +137,20 @@ class Feed:
             change, raw = event["type"], event["object"]
             if change == "ERROR":
                 raise ApiError(int(raw.get("code") or 500), str(raw.get("message"))[:500])
-            if change in ("ADDED", "MODIFIED"):
-                self._apply(raw, time())
-            elif change == "DELETED":
-                self._store.remove(self.kind, key_of(self.kind, raw))
-            self._version = str(raw["metadata"]["resourceVersion"])
+            version = str(raw["metadata"]["resourceVersion"])
+            deleted = key_of(self.kind, raw) if change == "DELETED" else None
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
             # We cannot tell what it said. Follow the rest of this stream, then list to make up for it.
             self._odd.inc()
             self._lost_line = True
             self._complain("line", logging.WARNING, "skipped a watch line that is not an event")
+        else:
+            # The store is called outside the `try`, because what it raises is our fault and not the line's.
+            if deleted is not None:
+                self._store.remove(self.kind, deleted)
+            elif change in ("ADDED", "MODIFIED"):
+                self._apply(raw, time())
+            self._version = version
         self._heard()
 
     def _apply(self, raw: Any, now: float) -> None:
@@ -132,7 +163,7 @@ class Feed:
             self._complain("object", logging.WARNING, f"skipped the {self.kind.name} {name}: {error}")
 
     def _heard(self) -> None:
-        self._heard_at = monotonic()
+        self._heard_at = self._clock()
         if self.problem:
             log.info("the watch works again", extra={"kind": self.kind.plural})
             self.problem = ""
@@ -156,8 +187,8 @@ class Feed:
         return None
 
     def _complain(self, topic: int | str, level: int, message: str) -> None:
-        if monotonic() - self._logged.get(topic, float("-inf")) > _LOG_EVERY:
-            self._logged[topic] = monotonic()
+        if self._clock() - self._logged.get(topic, float("-inf")) > _LOG_EVERY:
+            self._logged[topic] = self._clock()
             log.log(level, message, extra={"kind": self.kind.plural})
 
 

@@ -1,8 +1,10 @@
 """The watch's bad days. After each, the cache is compared with the API server by content."""
 
 import json
+import sys
 from time import monotonic
 
+import aiohttp
 import pytest
 
 from extender.sandbox import probes, until
@@ -15,6 +17,17 @@ from tests.support.proxy import ApiProxy
 
 PODS = "^/api/v1/pods$"
 EXPIRED = {"kind": "Status", "status": "Failure", "reason": "Expired", "code": 410, "message": "too old"}
+WITH_A_BUG_IN_THE_CACHE = """
+import sys
+from extender import cli
+from extender.state.store import Store
+
+def remove(*arguments):
+    raise KeyError("an index is out of step")
+
+Store.remove = remove
+sys.exit(cli.main())
+"""
 
 
 @pytest.fixture
@@ -62,6 +75,37 @@ async def test_w2_a_pod_deleted_while_the_watch_was_down_is_gone_after_a_410(clu
 
         await cache_is_true(cluster)
         assert await evenkeel.metric("cache_lists_total", kind="pods") == lists
+
+
+async def test_staleness_grows_while_the_second_page_of_every_relist_fails(cluster, api_proxy, through_proxy):
+    await cluster.add(*(pod(f"idle-{number}", schedulerName="nobody") for number in range(210)))
+    evenkeel = await cluster.serve(**through_proxy)
+    await watching(api_proxy)
+    second_pages = api_proxy.fail(500, PODS, continued=True)
+    api_proxy.send("pods", {"type": "ERROR", "object": EXPIRED})
+
+    await until(lambda: second_pages.hits, "the first relist to fail")
+    began = monotonic()
+    await until(lambda: second_pages.hits >= 3, "two more to fail")
+    assert monotonic() - began <= await evenkeel.metric("cache_staleness_seconds", kind="pods")
+
+    await cluster.api.delete("pods", "idle-0")
+    second_pages.lift()
+    await cache_is_true(cluster)
+    assert await evenkeel.metric("cache_staleness_seconds", kind="pods") == 0
+
+
+async def test_a_fault_inside_the_cache_is_logged_with_its_traceback_and_fails_healthz(cluster):
+    await cluster.add(node("n1"))
+    evenkeel = await cluster.serve(command=(sys.executable, "-c", WITH_A_BUG_IN_THE_CACHE))
+
+    await cluster.api.delete("nodes", "n1")
+
+    (record,) = await until(lambda: [record for record in evenkeel.records() if "exception" in record], timeout=10)
+    assert "Traceback" in record["exception"] and "an index is out of step" in record["exception"]
+    with pytest.raises(aiohttp.ClientResponseError, match="503"):
+        await probes.read(f"{evenkeel.url}/healthz")
+    assert await evenkeel.metric("odd_objects_total", kind="nodes") == 0
 
 
 async def test_a_watch_resumes_from_its_bookmark_after_the_wait_that_a_429_asks_for(cluster, api_proxy, through_proxy):

@@ -31,6 +31,7 @@ class Fault:
     path: str = ""
     method: str | None = None
     watch: bool | None = None
+    continued: bool | None = None  # Whether it asks for a later page of a list.
     times: int | None = None
     hits: int = 0
     lifted: asyncio.Event = field(default_factory=asyncio.Event)
@@ -41,6 +42,7 @@ class Fault:
     def strikes(self, seen):
         spent = self.lifted.is_set() or self.hits == self.times
         matches = self.method in (None, seen.method) and self.watch in (None, seen.is_watch)
+        matches = matches and self.continued in (None, "continue" in seen.query)
         if spent or not matches or not re.search(self.path, seen.path):
             return False
         self.hits += 1
