@@ -1,9 +1,12 @@
 """Raw JSON calls through kubernetes-asyncio's transport, whose typed models cost too much to build."""
 
 import json
+import logging
 import ssl
+from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -17,6 +20,8 @@ from extender.kube.credentials import Credentials
 from extender.model import pages
 from extender.model.fields import EMPTY, Json
 from extender.model.kinds import Kind
+
+log = logging.getLogger(__name__)
 
 PAGE = 200  # About 2 MB of pods.
 _MAX_LINE = 16 * 2**20  # etcd stores objects of 1.5 MiB at most.
@@ -65,8 +70,7 @@ class Client:
 
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
-        self._identity = self._tls_identity()
-        self._rest = self._transport()
+        self._transports = _Transports(credentials)
         self.host: str = credentials.configuration.host
         self.namespace = credentials.namespace
 
@@ -119,7 +123,7 @@ class Client:
                 yield lines
 
     async def close(self) -> None:
-        await self._rest.close()
+        await self._transports.close()
 
     @asynccontextmanager
     async def _open(
@@ -134,22 +138,20 @@ class Client:
         try:
             if authorization := await self._credentials.authorization():
                 headers["Authorization"] = authorization
-            if self._identity != self._tls_identity():
-                old, self._rest, self._identity = self._rest, self._transport(), self._tls_identity()
-                await old.close()
-            response = await self._rest.request(
-                method,
-                self.host + path,
-                list(query.items()),
-                headers,
-                body,
-                _preload_content=False,
-                _request_timeout=timeout,
-            )
-            async with response:
-                if response.status >= 300:
-                    raise self._refusal(response.status, response.headers, await response.content.read(2**16))
-                yield response
+            async with self._transports.borrow() as transport:
+                response = await transport.request(
+                    method,
+                    self.host + path,
+                    list(query.items()),
+                    headers,
+                    body,
+                    _preload_content=False,
+                    _request_timeout=timeout,
+                )
+                async with response:
+                    if response.status >= 300:
+                        raise self._refusal(response.status, response.headers, await response.content.read(2**16))
+                    yield response
         except ApiException as error:
             raise self._refusal(error.status or 0, error.headers or {}, error.body or b"") from None
         except UserError as error:
@@ -180,12 +182,52 @@ class Client:
         retry_after = min(float(wait), 60.0) if wait.isdecimal() else 0.0
         return ApiError(status, f"{message.strip()[:500]} (HTTP {status})", retry_after=retry_after, causes=causes)
 
-    def _tls_identity(self) -> tuple[str, ...]:
-        """The library keeps inline certificates in files named for their content, so a renewed one has a new path."""
-        configuration = self._credentials.configuration
-        return configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file
 
-    def _transport(self) -> Any:
+class _Transports:
+    """The library's transport, which loads its certificates once, and so is replaced whenever their content changes.
+
+    A replaced transport stays open until its last request ends, so that a renewal cuts no watch and no eviction.
+    """
+
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        self._certificates = self._read_certificates()
+        self._current = self._build()
+        self._requests = Counter({self._current: 0})  # Every open transport, with its requests in flight.
+
+    @asynccontextmanager
+    async def borrow(self) -> AsyncIterator[Any]:
+        self._renew()
+        transport = self._current
+        self._requests[transport] += 1
+        try:
+            yield transport
+        finally:
+            self._requests[transport] -= 1
+            while idle := [old for old, count in self._requests.items() if not count and old is not self._current]:
+                del self._requests[idle[0]]
+                await idle[0].close()
+
+    async def close(self) -> None:
+        for transport in list(self._requests):
+            await transport.close()
+
+    def _renew(self) -> None:
+        if (certificates := self._read_certificates()) != self._certificates:
+            self._certificates = certificates
+            try:
+                self._current = self._build()
+            except UserError as error:  # A certificate and its key are seldom written at the same instant.
+                log.warning(f"keeping the previous certificates: {error}")
+
+    def _read_certificates(self) -> dict[str, bytes]:
+        configuration, contents = self._credentials.configuration, {}
+        for path in filter(None, (configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file)):
+            with suppress(OSError):
+                contents[path] = Path(path).read_bytes()
+        return contents
+
+    def _build(self) -> Any:
         try:
             return RESTClientObject(self._credentials.configuration)
         except (ssl.SSLError, OSError) as error:

@@ -17,10 +17,13 @@ from kubernetes_asyncio.config import incluster_config
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from extender.errors import UserError
+from extender.kube.proxies import proxy_for
 
 _SERVICE_ACCOUNT = Path(incluster_config.SERVICE_TOKEN_FILENAME).parent
 _PLUGIN_TIMEOUT = 60.0
 _PROVIDER_LIFE = 60.0  # Legacy auth providers do not tell us when their token ends.
+_IMPERSONATION = ("as", "as-groups", "as-uid", "as-user-extra")
+_PROVIDERS = ("gcp", "oidc")
 
 # The library logs kubeconfig entries, tokens included. We report its errors ourselves.
 logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
@@ -38,8 +41,9 @@ class Credentials:
 
     async def load(self) -> None:
         """Raises `UserError` naming the cause."""
-        configuration = Configuration()
+        configuration: Any = Configuration()
         configuration.disable_strict_ssl_verification = True  # Go's clients accept the older cluster CAs too.
+        configuration.trust_env = False  # We choose the proxy, and ~/.netrc is not for the cluster.
         listed = os.environ.get("KUBECONFIG", "")
         paths = [os.path.expanduser(path) for path in (listed or "~/.kube/config").split(os.pathsep) if path]
         if found := [path for path in paths if os.path.exists(path)]:
@@ -52,6 +56,10 @@ class Credentials:
             raise UserError(
                 "no cluster found: KUBECONFIG is not set, ~/.kube/config does not exist, and this is not a pod"
             )
+        try:
+            configuration.proxy = proxy_for(configuration.host, configuration.proxy, os.environ)
+        except ValueError:
+            raise UserError(f"the API server's address, {configuration.host}, is not a valid URL") from None
         self.configuration, self._loaded_at = configuration, monotonic()
 
     def reject(self) -> None:
@@ -91,6 +99,7 @@ class Credentials:
             if not context:
                 raise UserError(f"the kubeconfig {where} has no current-context")
             loader: Any = KubeConfigLoader(merger.config, active_context=context, config_base_path=None)
+            _refuse_unsupported(loader, where)
             async with asyncio.timeout(_PLUGIN_TIMEOUT):
                 await loader.load_and_set(configuration)
             if not getattr(loader, "host", "").startswith(("http://", "https://")):
@@ -109,6 +118,21 @@ class Credentials:
             self._expires = time() + max(1.0, 0.9 * (expiry.timestamp() - time()))
         else:
             self._expires = time() + _PROVIDER_LIFE if loader.provider else float("inf")
+
+
+def _refuse_unsupported(loader: Any, where: str) -> None:
+    """Refuses the fields that the library would ignore, leaving us to act as someone else than the user meant."""
+    user = loader._user.value if loader._user else {}
+    if fields := [field for field in _IMPERSONATION if user.get(field)]:
+        raise UserError(
+            f"the kubeconfig {where} asks for impersonation ({', '.join(fields)}), which Evenkeel does not support; "
+            "use a context with that user's own credentials"
+        )
+    if loader.provider and loader.provider not in _PROVIDERS:
+        raise UserError(
+            f"the kubeconfig {where} names the auth-provider {loader.provider}, which Evenkeel does not support; "
+            "use an exec plugin"
+        )
 
 
 def _move_password_out_of_url(configuration: Any) -> None:

@@ -31,6 +31,14 @@ WRONG = {
     "cannot reach the API server at https://127.0.0.1": dump,
     "cannot reach the API server at https://127.0.0.1:": lambda server: dump(server.replace("//", f"//me:{TOKEN}@")),
     "control character": lambda server: dump(server, {"token": f"{TOKEN}\n{TOKEN}"}),
+    "impersonation (as)": lambda server: dump(server, {"token": TOKEN, "as": "viewer"}),
+    "impersonation (as-groups)": lambda server: dump(server, {"token": TOKEN, "as-groups": ["viewers"]}),
+    "impersonation (as-uid)": lambda server: dump(server, {"token": TOKEN, "as-uid": "7"}),
+    "impersonation (as-user-extra)": lambda server: dump(server, {"token": TOKEN, "as-user-extra": {"a": ["b"]}}),
+    "the auth-provider azure": lambda server: dump(server, {"auth-provider": {"name": "azure"}}),
+    "proxy-url names a SOCKS proxy": lambda server: dump(
+        server, clusters=[{"name": "c", "cluster": {"server": server, "proxy-url": server.replace("https", "socks5")}}]
+    ),
 }
 
 

@@ -1,10 +1,13 @@
 """Credentials that change under a running Evenkeel, and rights that it lacks."""
 
+import asyncio
 import json
 import sys
+from contextlib import aclosing
 
 import yaml
 
+from extender.kube.client import connect
 from extender.sandbox import until
 from extender.sandbox.objects import node, timestamp
 from tests.support import rights
@@ -66,6 +69,42 @@ async def test_a_credential_plugin_runs_again_when_its_token_expires_or_is_rejec
     await cluster.seen()
     assert pod_watch_tokens(api_proxy)[0] == first
     assert not any(token in evenkeel.log() for token in (first, second, third))
+
+
+async def test_a_client_certificate_renewed_in_place_is_used_and_cuts_no_open_watch(cluster, tmp_path, monkeypatch):
+    old, new = (
+        cluster.plane.credentials.authority.issue_cert("client", common_name=name, organization_name="system:masters")
+        for name in ("old", "new")
+    )
+    certificate, key = tmp_path / "client.crt", tmp_path / "client.key"
+    old.cert_chain_pems[0].write_to_path(certificate)
+    old.private_key_pem.write_to_path(key)
+    config = yaml.safe_load(cluster.plane.kubeconfig.read_text())
+    config["users"][0]["user"] = {"client-certificate": str(certificate), "client-key": str(key)}
+    (tmp_path / "config").write_text(yaml.safe_dump(config))
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
+    await cluster.add(node("before"))
+    query = {"watch": "true", "resourceVersion": "0"}
+
+    async with connect() as client, aclosing(client.lines("/api/v1/nodes", query, silence=10)) as watch:
+
+        async def who():
+            review = await client.call("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+            return review["status"]["userInfo"]["username"]
+
+        await anext(watch)
+        assert await who() == "old"
+        new.cert_chain_pems[0].write_to_path(certificate)
+        assert await who() == "old", "the key does not match yet"
+        key.unlink()
+        assert await who() == "old"
+        new.private_key_pem.write_to_path(key)
+        assert await who() == "new"
+
+        await cluster.add(node("after"))
+        async with asyncio.timeout(10):
+            while not any(b'"name":"after"' in line for line in await anext(watch)):
+                pass
 
 
 async def test_a_missing_permission_is_named_and_used_once_it_is_granted(cluster):
