@@ -37,6 +37,7 @@ ASSUMPTIONS_OPEN = _gauge("assumptions_open", "Pods counted on our winner whose 
 ASSUMPTIONS = _counter("assumptions_total", "Assumptions, by how they ended.", "outcome")
 REPLICAS = _gauge("replicas", "Pods with a controller, by the pool of their node.", "pool")
 NODES = _gauge("nodes", "Nodes by pool.", "pool")
+SUSPECT_NODES = _gauge("suspect_nodes", "Nodes on which pods fail for reasons that are not their own.")
 
 SCHEDULER_HAS_LEADER = Gauge(
     "evenkeel_scheduler_has_leader", "1 while the scheduler's Lease is renewed.", registry=None

@@ -8,10 +8,12 @@ render() {
     variant=$1
     shift
     # Without hooks: kubectl would run them at once.
-    yaml=$(helm template evenkeel "$here/chart" --namespace evenkeel --kube-version 1.34.3 --no-hooks "$@")
+    # For the oldest cluster, whose readiness probe works with any scheduler that kustomization.yaml names.
+    yaml=$(helm template evenkeel "$here/chart" --namespace evenkeel --no-hooks \
+        --kube-version 1.29.0 --set scheduler.image.tag=v1.34.3 "$@")
     mkdir -p "$out/$variant"
     printf '%s\n' "# Made by manifests/render.sh. Edit the chart, not this file." "$yaml" |
-        grep -v '^$' >"$out/$variant/evenkeel.yaml"
+        grep -v '^ *$' >"$out/$variant/evenkeel.yaml"
 }
 
 render default

@@ -13,7 +13,14 @@ image:
   pullSecrets: [] # Names of Secrets.
 
 # Node label selectors, cheapest first. None means the spot labels of GKE, EKS, AKS and Karpenter.
+# Selectors joined by | in one entry are one pool: "pool=spot | karpenter.sh/capacity-type=spot".
 cheapPools: []
+
+# Selectors for the nodes that can be taken away. Empty means the clouds' spot labels, and [none] no node.
+spotNodes: []
+
+# Selectors for the nodes that are paid for already. Empty means Karpenter's reserved capacity, and [none] no node.
+reservedNodes: []
 
 rebalance:
   mode: "off" # off, dry-run or on.
@@ -30,6 +37,9 @@ env: {}
 
 # For second-scheduler: send it the pods of each namespace labelled evenkeel/schedule=on.
 namespaceOptIn: "off"
+
+# Give the renewals of our Leases the priority that the control plane's own have in a busy API server.
+flowSchema: "on"
 
 # For second-scheduler.
 scheduler:

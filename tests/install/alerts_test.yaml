@@ -17,6 +17,7 @@ tests:
       - {series: 'evenkeel_rebalancer_paused{reason="any"}', values: 0x50 1x9}
       - {series: 'evenkeel_moves_total{outcome="landed"}', values: 0+1x60}
       - {series: 'evenkeel_moves_total{outcome="missed"}', values: 0x30 1x29}
+      - {series: 'evenkeel_suspect_nodes{instance="a"}', values: 0x54 1x5}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 59m, exp_samples: []}
 
@@ -35,6 +36,7 @@ tests:
       - {series: 'evenkeel_misconfiguration{instance="b",check="overruled"}', values: 0x60}
       - {series: 'evenkeel_rebalancer_paused{reason="any"}', values: 1x60}
       - {series: 'evenkeel_moves_total{outcome="missed"}', values: 0+1x60}
+      - {series: 'evenkeel_suspect_nodes{instance="a"}', values: 1x60}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 59m
@@ -48,6 +50,22 @@ tests:
           - {labels: '{alertname="EvenkeelMisconfigured"}', value: 1}
           - {labels: '{alertname="EvenkeelRebalancerPaused"}', value: 1}
           - {labels: '{alertname="EvenkeelMovesFailing"}', value: 1}
+          - {labels: '{alertname="EvenkeelNodeSuspect"}', value: 1}
+
+  - name: a node that several replicas suspect is one alert, and counts once
+    interval: 1m
+    input_series:
+      - {series: 'evenkeel_suspect_nodes{instance="a"}', values: 1x15}
+      - {series: 'evenkeel_suspect_nodes{instance="b"}', values: 1x15}
+      - {series: 'evenkeel_suspect_nodes{instance="just-started"}', values: 0x15}
+    alert_rule_test:
+      - alertname: EvenkeelNodeSuspect
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Pods fail on a node for reasons that are not their own.
+              description: Evenkeel places new pods away from 1 node(s). Its status page and its log name them.
 
   - name: pods that are gone leave no series at all
     interval: 1m

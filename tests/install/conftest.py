@@ -6,7 +6,7 @@ pytest.register_assert_rewrite("tests.install.release")
 
 from extender.sandbox.binaries import fetch  # noqa: E402
 from tests.install.chart import HELM, KUBECTL, Tools  # noqa: E402
-from tests.install.release import Release  # noqa: E402
+from tests.install.release import FLOW_SCHEMAS, Release  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -19,5 +19,7 @@ def tools(tmp_path_factory):
 
 
 @pytest.fixture
-def release(cluster, tools):
-    return Release(cluster, tools)
+async def release(cluster, tools):
+    yield Release(cluster, tools)
+    # The wipe between tests spares FlowSchemas, because the API server keeps its own among them.
+    await cluster.api.request("DELETE", FLOW_SCHEMAS, params={"labelSelector": "app.kubernetes.io/name=evenkeel"})

@@ -7,15 +7,18 @@ addresses, mount paths, and a kubeconfig in place of the mounted token.
 import asyncio
 import json
 import subprocess
+import sys
+from urllib.parse import urlsplit
 
 import yaml
 
-from extender.sandbox import objects, until
+from extender.sandbox import objects, probes, until
 from extender.sandbox.processes import free_port
 from extender.sandbox.service import COMMAND, Evenkeel, environment
 from tests.install.chart import CHART, NAMESPACE, container, env_of, parse
 
 USER = f"system:serviceaccount:{NAMESPACE}:evenkeel"
+FLOW_SCHEMAS = "/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas"
 QUICK = {"EVENKEEL_SETTLE_TIME": "0s", "EVENKEEL_REBALANCE_INTERVAL": "50ms"}
 
 
@@ -79,6 +82,25 @@ class Release:
         return await self.box.plane.start_scheduler(
             yaml.safe_load(text), kubeconfig=kubeconfig, qps=None, leader_elect=None, flags=flags
         )
+
+    async def is_ready(self, evenkeel, scheduler):
+        """Whether a kubelet would call the pod of these two processes Ready."""
+        urls = {"metrics": evenkeel.probe_url, "scheduler": scheduler.url}
+        token_file = self.box.plane.folder / "mounted-token"
+        token_file.write_text(await self.box.token("evenkeel", NAMESPACE))
+        containers = self.rendered.pod["spec"]["containers"]
+        swaps = {"python": sys.executable, "/var/run/secrets/kubernetes.io/serviceaccount/token": str(token_file)}
+        for port in (port for each in containers for port in each["ports"]):
+            swaps[str(port["containerPort"])] = str(urlsplit(urls[port["name"]]).port)
+
+        async def passes(probe):
+            if request := probe.get("httpGet"):
+                url = urls[request["port"]] + request["path"]
+                return await probes.answers(url, self.box.plane.credentials.client_tls)
+            argv = [swaps.get(word, word) for word in probe["exec"]["command"]]
+            return (await asyncio.to_thread(subprocess.run, argv, timeout=probe["timeoutSeconds"])).returncode == 0
+
+        return all([await passes(each["readinessProbe"]) for each in containers])
 
     async def run_hook(self):
         """Waits for a hook's pod, runs its command, and reports the outcome as its kubelet would."""

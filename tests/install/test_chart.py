@@ -99,6 +99,7 @@ def test_every_setting_is_reachable_through_env_or_a_value_of_its_own(tools):
         ({"rebalanse": {"mode": "on"}}, "rebalanse"),
         ({"env": {"EVENKEEL_REBALANCE": "on"}}, "from the value rebalance.mode"),
         ({"env": {"EVENKEEL_SCHEDULER_NAMES": "other"}}, "from the value scheduler.name"),
+        ({"spotNodes": ["a"], "env": {"EVENKEEL_SPOT_NODES": "b"}}, "from the value spotNodes"),
         ({"scheduler": {"name": "default-scheduler"}}, "compete for every pod"),
         ({"cheapPools": ["pool is spot"]}, "not a label selector"),
         ({"ports": {"metrics": 8888}}, "must differ"),
@@ -173,6 +174,43 @@ def test_own_pods_prefer_exactly_the_nodes_in_no_cheap_pool(tools, pools):
     for values in itertools.product([None, "", "1", "2", "3"], [None, "", "1", "2"], ["1", "2", "3"]):
         labels = {key: value for key, value in zip("abc", values, strict=True) if value is not None}
         assert preferred_by(rendered, labels) != any(selector.matches(labels) for selector in cheap), labels
+
+
+def test_own_pods_avoid_every_selector_of_a_joined_pool(tools):
+    rendered = tools.render({"cheapPools": ["a=1 | b in (1,2),c", "d"]})
+    nodes = [{"a": "1"}, {"b": "2", "c": ""}, {"d": ""}, {"b": "2"}, {}]
+
+    assert rendered.env["EVENKEEL_CHEAP_POOLS"] == "a=1 | b in (1,2),c; d"
+    assert [preferred_by(rendered, labels) for labels in nodes] == [False, False, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("value", "name"), [("spotNodes", "EVENKEEL_SPOT_NODES"), ("reservedNodes", "EVENKEEL_RESERVED_NODES")]
+)
+def test_kinds_of_node_come_from_their_value_or_else_from_env(tools, value, name):
+    assert name not in tools.render().env
+    assert tools.render({value: ["a=1", "b in (1,2)"]}).env[name] == "a=1; b in (1,2)"
+    assert tools.render(f"{value}: [none]").env[name] == "none"
+    assert tools.render({value: [], "env": {name: "a=1"}}).env[name] == "a=1"
+
+
+@pytest.mark.parametrize(
+    ("values", "namespaces"),
+    [
+        ({}, [[NAMESPACE]]),
+        ({"flowSchema": None}, [[NAMESPACE]]),
+        ({"flowSchema": False}, []),
+        ({"install": "extender-service"}, []),
+        (
+            {"install": "extender-service", "deletionCost": "on", "env": {"EVENKEEL_SCHEDULER_LEASE": "theirs/lease"}},
+            [[NAMESPACE, "theirs"]],
+        ),
+    ],
+)
+def test_a_flow_schema_covers_the_leases_of_an_install_that_holds_one(tools, values, namespaces):
+    schemas = tools.render(values).of("FlowSchema")
+
+    assert [schema["spec"]["rules"][0]["resourceRules"][0]["namespaces"] for schema in schemas] == namespaces
 
 
 def test_own_pods_avoid_the_same_spot_labels_as_the_product_knows(tools):

@@ -1,10 +1,19 @@
 """The rights are the least that the features in use need. test_running.py shows that they are enough."""
 
+import asyncio
+import subprocess
+
 import pytest
 
+from extender.sandbox import sandbox, until
+from extender.sandbox.kubelet import NEVER
+from extender.sandbox.objects import name_of, node
+from extender.sandbox.service import COMMAND, environment
 from tests.install.chart import NAMESPACE
+from tests.install.release import QUICK, Release
 
 EVICT, PATCH = ("create", "pods/eviction"), ("patch", "pods")
+SURGE = {PATCH, ("delete", "pods"), ("update", "replicasets/finalizers")}
 ALWAYS = {("create", "configmaps"), ("update", "configmaps evenkeel-state")}
 LEADING = {("create", "leases"), ("update", "leases evenkeel-rebalancer"), ("create", "events")}
 
@@ -14,7 +23,7 @@ def grants(rendered):
         (verb, f"{resource} {name}".strip())
         for role in rendered.of("ClusterRole") + rendered.of("Role")
         for rule in role["rules"]
-        for resource in rule["resources"]
+        for resource in rule.get("resources") or rule["nonResourceURLs"]
         for name in rule.get("resourceNames", [""])
         for verb in rule["verbs"]
     }
@@ -27,8 +36,8 @@ def grants(rendered):
         ("off", "on", "off", ALWAYS),
         ("dry-run", "on", "off", ALWAYS | LEADING),
         ("on", "off", "off", ALWAYS | LEADING | {EVICT}),
-        ("on", "annotated", "off", ALWAYS | LEADING | {EVICT, PATCH}),
-        ("on", "on", "off", ALWAYS | LEADING | {EVICT, PATCH}),
+        ("on", "annotated", "off", ALWAYS | LEADING | SURGE | {EVICT}),
+        ("on", "on", "off", ALWAYS | LEADING | SURGE | {EVICT}),
         ("off", "off", "on", ALWAYS | LEADING | {PATCH}),
         ("dry-run", "off", "on", ALWAYS | LEADING | {PATCH}),
     ],
@@ -71,3 +80,36 @@ async def test_the_schedulers_own_roles_add_no_right_to_evict_or_patch_pods(clus
         assert not await may("patch", "pods")
         assert not await may("get", "secrets")
         assert not await may("create", "configmaps")
+
+
+@pytest.mark.slow
+async def test_a_surge_starts_and_is_undone_where_owner_references_are_enforced(no_control_plane, tools):
+    async with sandbox(
+        audit=True, api_flags=["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"]
+    ) as box:
+        release = Release(box, tools)
+        await box.add(node("d1"))
+        await box.deploy("single", 1, annotations={"evenkeel/rebalance": "surge"})
+        (original,) = await box.pods("single")
+        box.kubelet.delay("single", ready=NEVER)
+        # This install has none of the scheduler's rights, among which is deleting pods.
+        values = {"install": "extender-loopback", "rebalance": {"mode": "on"}, "env": QUICK}
+        await release.install(values, level="privileged")
+        await release.start_evenkeel()
+        await box.add(node("s1", cheap=True))
+
+        async def replaced_or_refused():
+            return len(await box.pods("single")) == 2 or release.forbidden()
+
+        await until(replaced_or_refused)
+        assert release.forbidden() == set()
+
+        undo = environment(await release.kubeconfig(release.rendered.pod), release.rendered.env)
+        result = await asyncio.to_thread(subprocess.run, [*COMMAND, "undo"], env=undo, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+
+        await box.ready("single", 1)
+        (survivor,) = await box.pods("single")
+        assert name_of(survivor) == name_of(original)
+        assert survivor["metadata"]["ownerReferences"] == original["metadata"]["ownerReferences"]
+        assert release.forbidden() == set()

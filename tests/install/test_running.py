@@ -9,12 +9,14 @@ import aiohttp
 import pytest
 
 from extender.sandbox import probes, until
+from extender.sandbox.api import path_of
 from extender.sandbox.objects import node, service
 from extender.scheduler_config import scheduler_config
-from tests.install.chart import ROOT
-from tests.install.release import QUICK
+from tests.install.chart import NAMESPACE, ROOT
+from tests.install.release import FLOW_SCHEMAS, QUICK
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+PRIORITY_LEVELS = "/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations"
 
 
 async def test_two_replicas_place_a_burst_and_move_a_pod_with_the_leases_held_apart(cluster, release):
@@ -152,3 +154,22 @@ async def test_mutual_tls_refuses_strangers_and_takes_renewed_certificates(clust
     await cluster.deploy("later", 2, cpu="100m")
     assert await evenkeel.metric("request_duration_seconds_count", verb="filter")
     assert release.forbidden() == set()
+
+
+async def test_the_leases_and_nothing_else_get_the_priority_of_leader_election(cluster, release):
+    await release.install({"rebalance": {"mode": "on"}})
+    uid = (await cluster.api.request("GET", f"{FLOW_SCHEMAS}/evenkeel-leader-election"))["metadata"]["uid"]
+    level = await cluster.api.request("GET", f"{PRIORITY_LEVELS}/leader-election")
+    headers = {"Authorization": f"Bearer {await cluster.token('evenkeel', NAMESPACE)}"}
+
+    async with aiohttp.ClientSession(cluster.plane.url, headers=headers) as session:
+
+        async def has_priority(method, path):
+            async with session.request(method, path, ssl=cluster.plane.credentials.client_tls) as response:
+                matched = [response.headers[f"X-Kubernetes-PF-{kind}-UID"] for kind in ("FlowSchema", "PriorityLevel")]
+                return matched == [uid, level["metadata"]["uid"]]
+
+        await until(lambda: has_priority("PUT", path_of("leases", "evenkeel-scheduler", NAMESPACE)), "the schema")
+        assert await has_priority("GET", path_of("leases", "evenkeel-rebalancer", NAMESPACE))
+        assert await has_priority("POST", path_of("leases", "", NAMESPACE))
+        assert not await has_priority("GET", path_of("pods", "", None))

@@ -64,3 +64,11 @@ groups:
         annotations:
           summary: Pods are being moved for nothing.
           description: Replacements land no better, or do not become Ready. Look at the events on the workloads.
+      - alert: EvenkeelNodeSuspect
+        # Every replica counts the same nodes.
+        expr: max(evenkeel_suspect_nodes) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods fail on a node for reasons that are not their own.
+          description: "Evenkeel places new pods away from {{ $value }} node(s). Its status page and its log name them."

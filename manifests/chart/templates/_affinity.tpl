@@ -28,7 +28,7 @@ podAntiAffinity:
 
 {{/*
 Node selector terms, as JSON, of which an on-demand node matches at least one and a cheap node none.
-A node is on-demand when it fails some requirement of every pool, so each term picks one from each pool and negates it.
+A node is on-demand when it fails some requirement of every selector, so each term picks one from each and negates it.
 */}}
 {{- define "evenkeel.onDemandTerms" -}}
 {{- $spot := list
@@ -40,7 +40,7 @@ A node is on-demand when it fails some requirement of every pool, so each term p
   "kubernetes.azure.com/priority=spot"
   "kubernetes.azure.com/scalesetpriority=spot" }}
 {{- $terms := list (list) }}
-{{- range $pool := .Values.cheapPools | default $spot | join ";" | splitList ";" }}
+{{- range $pool := .Values.cheapPools | default $spot | join ";" | replace "|" ";" | splitList ";" }}
   {{- $longer := list }}
   {{- range $requirement := regexFindAll "[^,(]+(\\([^)]*\\))?" (trim $pool) -1 }}
     {{- $negated := include "evenkeel.negate" (trim $requirement) | fromJson }}

@@ -15,6 +15,19 @@ v{{ $version.Major }}.{{ $version.Minor }}.{{ $version.Patch }}
 {{- with regexFind "^(alpha|beta|rc)\\.[0-9]+" $version.Prerelease }}-{{ . }}{{ end }}
 {{- end }}
 
+{{/*
+Not empty when the second scheduler may be older than 1.31, the first with /readyz. Its /healthz is 200 even if it
+never schedules, and its image has no shell, so Evenkeel's container probes it.
+*/}}
+{{- define "evenkeel.probesScheduler" -}}
+{{- if eq .Values.install "second-scheduler" }}
+  {{- $cluster := include "evenkeel.schedulerTag" . }}
+  {{- range list $cluster (include "evenkeel.text" (.Values.scheduler.image.tag | default $cluster)) }}
+    {{- if lt (regexFind "^v?1\\.[0-9]+" . | splitList "." | last | atoi) 31 }}true{{ end }}
+  {{- end }}
+{{- end -}}
+{{- end }}
+
 {{- define "evenkeel.containerSecurity" -}}
 securityContext:
   allowPrivilegeEscalation: false
@@ -108,7 +121,7 @@ spec:
       ports:
         - {name: scheduler, containerPort: 10259}
       readinessProbe:
-        httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
+        httpGet: {path: {{ if include "evenkeel.probesScheduler" . }}/healthz{{ else }}/readyz{{ end }}, port: scheduler, scheme: HTTPS}
         timeoutSeconds: 5
       livenessProbe:
         httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
@@ -130,9 +143,22 @@ spec:
         - {name: extender, containerPort: {{ int .Values.ports.extender }}}
         {{- end }}
       readinessProbe:
+        {{- if include "evenkeel.probesScheduler" . }}
+        exec:
+          command:
+            - python
+            - -ISc
+            - | {{- .Files.Get "files/ready.py" | trim | nindent 14 }}
+            - "{{ int .Values.ports.metrics }}"
+            - "10259"
+            - /var/run/secrets/kubernetes.io/serviceaccount/token
+        periodSeconds: 10
+        timeoutSeconds: 10
+        {{- else }}
         httpGet: {path: /readyz, port: metrics}
         periodSeconds: 5
         timeoutSeconds: 3
+        {{- end }}
       livenessProbe:
         httpGet: {path: /healthz, port: metrics}
         timeoutSeconds: 3

@@ -36,6 +36,12 @@
 {{- with .Values.cheapPools }}
   {{- $_ := set $env "EVENKEEL_CHEAP_POOLS" (join "; " .) }}
 {{- end }}
+{{- range $name, $key := dict "EVENKEEL_SPOT_NODES" "spotNodes" "EVENKEEL_RESERVED_NODES" "reservedNodes" }}
+  {{- with get $.Values $key }}
+    {{- $_ := set $env $name (join "; " .) }}
+    {{- $_ = set $ownedBy $name (print "the value " $key) }}
+  {{- end }}
+{{- end }}
 {{- if eq .Values.install "second-scheduler" }}
   {{- if eq .Values.scheduler.name "default-scheduler" }}
     {{- fail "scheduler.name: two schedulers named default-scheduler would compete for every pod. To steer the cluster's own scheduler, set install to extender-service or extender-loopback" }}
@@ -61,6 +67,11 @@
   {{- fail "env.EVENKEEL_SCHEDULER_LEASE: write it as namespace/name" }}
 {{- end }}
 {{- toYaml $env }}
+{{- end }}
+
+{{/* Given the settings: not empty when a replica is elected to plan. */}}
+{{- define "evenkeel.plans" -}}
+{{- if or (ne .EVENKEEL_REBALANCE "off") (eq .EVENKEEL_DELETION_COST "on") }}true{{ end -}}
 {{- end }}
 
 {{/* Given the settings: not empty when a surge move can be open. */}}

@@ -13,7 +13,7 @@ subjects:
   - {kind: ServiceAccount, name: evenkeel, namespace: {{ quote .root.Release.Namespace }}}
 {{- end }}
 {{- $env := include "evenkeel.settings" . | fromYaml }}
-{{- $plans := or (ne $env.EVENKEEL_REBALANCE "off") (eq $env.EVENKEEL_DELETION_COST "on") }}
+{{- $plans := include "evenkeel.plans" $env }}
 {{- $secondScheduler := eq .Values.install "second-scheduler" -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -63,6 +63,21 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]
+  {{- end }}
+  {{- if include "evenkeel.surges" $env }}
+  # Evenkeel calls neither. Where owner references are enforced, as on OpenShift, the API server asks for the first
+  # when a pod is released from its ReplicaSet, and for both when it is put back.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: [apps]
+    resources: [replicasets/finalizers]
+    verbs: [update]
+  {{- end }}
+  {{- if include "evenkeel.probesScheduler" . }}
+  # For the readiness probe, which reads the scheduler's metrics.
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
   {{- end }}
 ---
 {{ include "evenkeel.binding" (dict "root" . "kind" "ClusterRole" "name" "evenkeel") }}

@@ -109,6 +109,17 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]
+  # Evenkeel calls neither. Where owner references are enforced, as on OpenShift, the API server asks for the first
+  # when a pod is released from its ReplicaSet, and for both when it is put back.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: [apps]
+    resources: [replicasets/finalizers]
+    verbs: [update]
+  # For the readiness probe, which reads the scheduler's metrics.
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
 ---
 # Source: evenkeel/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -407,9 +418,40 @@ spec:
           ports:
             - {name: metrics, containerPort: 8889}
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
-            periodSeconds: 5
-            timeoutSeconds: 3
+            exec:
+              command:
+                - python
+                - -ISc
+                - |
+                  """A readiness probe for Evenkeel and the kube-scheduler beside it, of any version."""
+                  import ssl
+                  import sys
+                  from http.client import HTTPConnection, HTTPSConnection
+                  def get(connection: HTTPConnection, path: str, headers: dict[str, str]) -> tuple[int, str]:
+                      connection.request("GET", path, headers=headers)
+                      response = connection.getresponse()
+                      return response.status, response.read().decode()
+                  evenkeel_port, scheduler_port, token_file = sys.argv[1:]
+                  status, text = get(HTTPConnection("127.0.0.1", int(evenkeel_port), timeout=3), "/readyz", {})
+                  if status != 200:
+                      sys.exit(text)
+                  tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+                  tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE  # It is in this pod, and signs its own certificate.
+                  scheduler = HTTPSConnection("127.0.0.1", int(scheduler_port), timeout=3, context=tls)
+                  status, text = get(scheduler, "/readyz", {})
+                  if status == 404:
+                      # Before 1.31. It joins the election, and so exports this metric, only once its caches have synced.
+                      with open(token_file) as token:
+                          status, text = get(scheduler, "/metrics", {"Authorization": f"Bearer {token.read().strip()}"})
+                      if status == 200 and "leader_election_master_status{" not in text:
+                          sys.exit("kube-scheduler has not synced its caches; its log says why")
+                  if status != 200:
+                      sys.exit(f"kube-scheduler answered {status}: {text}")
+                - "8889"
+                - "10259"
+                - /var/run/secrets/kubernetes.io/serviceaccount/token
+            periodSeconds: 10
+            timeoutSeconds: 10
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 3
@@ -417,3 +459,26 @@ spec:
       volumes:
         - name: scheduler-config
           configMap: {name: evenkeel-scheduler}
+---
+# Source: evenkeel/templates/flow-schema.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: evenkeel-leader-election
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  # As for the built-in workload-leader-election, which covers only the accounts of kube-system.
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: evenkeel, namespace: "evenkeel"}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: ["evenkeel"]
+          verbs: [get, create, update]
