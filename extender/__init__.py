@@ -1,4 +1,7 @@
-"""Evenkeel. Its interface is its commands, routes, variables and annotations. No Python API is public."""
+"""Evenkeel. Its interface is its commands, routes, variables and annotations.
+
+Of its Python, only `extender.sandbox` is public.
+"""
 
 __version__ = "0.1.0"
 __all__ = ["__version__"]

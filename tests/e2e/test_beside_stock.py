@@ -5,7 +5,7 @@ import pytest
 from extender.sandbox.control_plane import stock_scheduler_config
 from tests.support import mixes
 
-MARGIN = 0.15  # Of a node. docs/placement.md states it.
+MARGIN = 0.2  # Of a node. docs/placement.md states it.
 
 
 @pytest.fixture

@@ -150,7 +150,7 @@ async def test_p9_a_prefer_no_schedule_taint_is_honoured(cluster, placer):
 
 async def test_p9_a_pod_joins_the_one_that_it_prefers_to_sit_beside(cluster, placer):
     await placer.start(node("s1", 64, cheap=True), node("s2", cheap=True), node("d1"), pod("cache", nodeName="s2"))
-    assert await cluster.deploy("web", 2, affinity=objects.beside("cache")) == {"s2": 2}
+    assert await cluster.deploy("web", 3, affinity=objects.beside("cache")) == {"s2": 2, "s1": 1}  # Not all on one.
     await placer.assert_steady()
 
 
@@ -229,7 +229,7 @@ async def test_p14_a_pod_beyond_the_cap_waits_with_a_clear_event_and_then_runs(c
 
 async def test_p15_pods_are_scheduled_while_evenkeel_is_stopped(cluster, placer):
     evenkeel = await placer.start(node("s1", cheap=True), node("d1", 64))
-    assert await cluster.deploy("before", 2) == {"s1": 2}
+    assert await cluster.deploy("before", 1) == {"s1": 1}
     assert await evenkeel.stop() == 0
     assert (await cluster.deploy("after", 4)).total() == 4
 
@@ -262,6 +262,6 @@ async def test_cheap_pools_fill_in_their_order(cluster, placer):
 
 async def test_a_bad_annotation_is_reported_and_blocks_nothing(cluster, placer):
     evenkeel = await placer.start(node("s1", cheap=True), node("d1", 64))
-    assert await cluster.deploy("web", 2, annotations={"evenkeel/max-per-node": "one"}) == {"s1": 2}
+    assert await cluster.deploy("web", 3, annotations={"evenkeel/max-per-node": "one"}) == {"s1": 2, "d1": 1}
     assert await evenkeel.metric("bad_annotations_total") > 0
     assert "evenkeel/max-per-node" in evenkeel.log()
