@@ -35,7 +35,8 @@ class Floor(NamedTuple):
     share: Fraction = Fraction(0)
 
     def of(self, live_replicas: int) -> int:
-        return self.replicas or -(-live_replicas * self.share.numerator // self.share.denominator)
+        numerator, denominator = self.share.as_integer_ratio()
+        return self.replicas or -(-live_replicas * numerator // denominator)
 
 
 class Rules(NamedTuple):

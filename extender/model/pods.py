@@ -98,6 +98,10 @@ class Pod(NamedTuple):
     def runs_well(self) -> bool:
         return self.ready_since is not None and not self.restarts
 
+    def on(self, node: str) -> "Pod":
+        """The same pod on that node. This is several times as quick as `_replace`."""
+        return tuple.__new__(Pod, (self.uid, self.name, node, *self[3:]))
+
     @property
     def key(self) -> str:
         return f"{self.shape.namespace}/{self.name}"

@@ -2,7 +2,7 @@
 
 from extender.model.pods import Pod
 from extender.state.cluster import Cluster
-from extender.state.nodes import Entry, Host, Size
+from extender.state.nodes import Entry, Group, Host, Size
 
 Load = tuple[float, int, str]  # The mean of the shares of CPU and memory in use, the number of pods, the node's name.
 
@@ -20,12 +20,15 @@ class NodeLoad:
         if (held := self._held) and held.node == name:
             scored = held.shape.spec.scored
             weight, pods = weight - host.size.weigh(scored.cpu, scored.memory), pods - 1
-        return self.at(host.size, (weight, pods, name))
+        return self._at(host.size, (weight, pods, name))
 
-    def at(self, size: Size, entry: Entry) -> Load:
-        weight, pods, name = entry
-        scored = self._spec.scored
-        return (weight + size.weigh(scored.cpu, scored.memory)) / (2 * size.cpu * size.memory), pods, name
+    def by_size(self, group: Group) -> list[tuple[Load, list[Entry]]]:
+        """The group's nodes of each size, with the load of the first of them. The lowest comes first."""
+        return sorted([(self._at(size, order[0]), order) for size, order in group.by_size.items()])
+
+    def _at(self, size: Size, entry: Entry) -> Load:
+        (cpu, memory), (weight, pods, name), scored = size, entry, self._spec.scored
+        return (weight + scored.cpu * memory + scored.memory * cpu) / (2 * cpu * memory), pods, name
 
     def overfills(self, host: Host) -> bool:
         """Whether the pod fits by requests, but not once each container without a request counts for something."""

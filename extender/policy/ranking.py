@@ -4,6 +4,7 @@
 them: it knows the best that each group of nodes could offer, and stops at the first node that offers it.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from operator import itemgetter
 from typing import NamedTuple
@@ -21,6 +22,7 @@ Merit = tuple[int, int, int, int]  # Health, safety rules broken, minus the wish
 Candidates = Callable[[Group], Callable[[str], bool] | None]  # A test for the group's nodes, or None if none will do.
 
 _first = itemgetter(0)
+_UNBEATABLE: Load = (-1.0, 0, "")
 
 
 class Terms(NamedTuple):
@@ -61,13 +63,15 @@ class Ranking:
         sole = None if ignoring_spot_risk else cluster.hosts.get(siblings.sole_node())
         self._sole_spot_node = sole.node.name if sole and sole.group.spot else ""
         self.minds_spot_risk = bool(self._undisturbable or self._avoids_spot or self._sole_spot_node)
+        self._at_risk = self._below_floor or self.minds_spot_risk
 
     def standing(self, host: Host) -> tuple[Merit, Load]:
         return self.merit(host), self._load.of(host)
 
     def merit(self, host: Host) -> Merit:
         node, group, wishes = host.node, host.group, self._wishes
-        met = wishes.for_taints(group) + (wishes.for_node(node) + wishes.for_neighbours(node) if wishes.vary else 0)
+        met = wishes.for_node(node) + wishes.for_neighbours(node) if wishes.vary else 0
+        met += wishes.for_taints(group) if group.soft_taints else 0
         return self._merit(group.health, group, node.name, met, self._load.overfills(host))
 
     def grounds(self, host: Host) -> Merit:
@@ -113,18 +117,21 @@ class Ranking:
         is too dear to put to all of them.
         """
         winner: Host | None = None
-        merit, load = better_than, None
+        merit, load = better_than, _UNBEATABLE
         for bound, group in self._bounds(by_grounds):
             if merit is not None and (bound > merit or (bound == merit and winner is None)):
                 break
-            offered = candidates(group)
-            for size, order in group.by_size.items() if offered else ():
-                if load and bound == merit and self._load.at(size, order[0]) > load:
-                    continue
+            if (offered := candidates(group)) is None:
+                continue
+            # The least loaded size first, so that its best node is likely to rule the other sizes out.
+            for least, order in self._load.by_size(group):
+                if bound == merit and least > load:
+                    break
                 if found := self._best_of(filter(offered, map(name_of, order)), bound, allows, by_grounds):
                     offer, host = found
-                    if merit is None or offer < merit or (offer == merit and load and self._load.of(host) < load):
-                        winner, merit, load = host, offer, self._load.of(host)
+                    offer_load = least if host.filed is order[0] else self._load.of(host)
+                    if merit is None or (offer, offer_load) < (merit, load):
+                        winner, merit, load = host, offer, offer_load
         return winner
 
     def _best_of(
@@ -132,22 +139,23 @@ class Ranking:
     ) -> tuple[Merit, Host] | None:
         """The first node of the lowest merit, among nodes of one group and size that come least loaded first."""
         hosts, by_node, own_node = self._cluster.hosts, self.siblings.by_node, self.siblings.own_node
-        merit_of, overfills = self.grounds if by_grounds else self.merit, self._load.overfills
+        overfills, vary = self._load.overfills, self._wishes.vary
         found = None
         # Once only cost is left to gain, a node has to have fewer replicas, or room where the one found has none.
-        crowd_to_beat, full = float("inf"), False
+        crowd_to_beat, found_full = math.inf, False
         for name in names:
             crowd = by_node.get(name, 0) - (name == own_node)
-            if crowd >= crowd_to_beat and (not full or overfills(hosts[name])):
+            if crowd >= crowd_to_beat and (not found_full or overfills(hosts[name])):
                 continue
             host = hosts[name]
-            merit = merit_of(host)
+            full = not by_grounds and overfills(host)
+            merit = bound if not (crowd or vary or full) else self.grounds(host) if by_grounds else self.merit(host)
             if (found is None or merit < found[0]) and (allows is None or allows(name)):
                 found = merit, host
                 if merit == bound:
                     break
                 if merit[:3] == bound[:3]:
-                    crowd_to_beat, full = crowd, not by_grounds and overfills(host)
+                    crowd_to_beat, found_full = crowd, full
         return found
 
     def _bounds(self, by_grounds: bool) -> list[tuple[Merit, Group]]:
@@ -167,10 +175,10 @@ class Ranking:
     def _merit(self, health: int, group: Group, name: str | None, wishes_met: int, full: bool = False) -> Merit:
         """With no name, for a node of the group that holds no replica."""
         siblings = self.siblings
-        cost = self._cost(
-            self.price_rank(group, full), siblings.on_node(name) if name else 0, siblings.in_zone(group.zone)
-        )
-        return health, sum(self._risks(group, name)), -wishes_met, cost
+        ordinary = not (full or self._undisturbable or group.virtual or group.accelerated)
+        rank = group.pool if ordinary else self.price_rank(group, full)
+        cost = self._cost(rank, siblings.on_node(name) if name else 0, siblings.in_zone(group.zone))
+        return health, sum(self._risks(group, name)) if self._at_risk else 0, -wishes_met, cost
 
     def _risks(self, group: Group, name: str | None) -> tuple[bool, bool, bool]:
         """The safety rules: the floor, keeping off spot, and not having every replica on one spot node."""

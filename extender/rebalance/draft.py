@@ -31,7 +31,7 @@ class Draft:
             if any(pod.node for pod in new):
                 continue
             if new:
-                self.put(new[0]._replace(node=flight.target))
+                self.put(new[0].on(flight.target))
             elif model := old or next(iter(replicas), None):
                 self.put(Pod(f"replacement of {flight.pod_uid}", flight.pod, flight.target, model.shape))
 

@@ -108,7 +108,7 @@ class Judge:
             return Stay(pod, *refusal)
         empties = motive is Motive.POOL and source.group.pool == cluster.nodes.on_demand
         saving = ranking.grounds(source)[-1] - ranking.grounds(target)[-1]
-        return Move(pod, name, motive, reason, surging, model._replace(node=name), saving, empties)
+        return Move(pod, name, motive, reason, surging, model.on(name), saving, empties)
 
     def _unmovable(self, pod: Pod, source: Host, workload: Workload | None) -> Refusal | None:
         if pod.shape not in self._refusals:  # The one protection that differs within a shape, a pin, has been checked.

@@ -71,7 +71,7 @@ class Verbs:
                 winner = self._placer.prioritize(pod, ask.names, monotonic())
             except Exception:
                 self._failed("prioritize")
-        return wire.prioritize_reply(ask.names, winner)
+        return wire.prioritize_reply(ask, winner)
 
     async def preempt(self, body: bytes) -> bytes:
         asked, victims = wire.parse_preemption(body)

@@ -31,6 +31,7 @@ class Ask(NamedTuple):
     names: list[str]
     nodes: list[Json] | None  # The full objects, if it came in that form.
     unreadable: str = ""
+    plain_names: bool = False  # None of them needs an escape in JSON.
 
 
 class Victims(NamedTuple):
@@ -53,13 +54,13 @@ def parse_ask(body: bytes) -> Ask:
         raise BadRequest("NodeNames must be a list of strings")
     _check_count(names)
     try:
-        length = len("".join(names))
+        letters = "".join(names)
     except TypeError:
         raise BadRequest("node names must be strings") from None
-    if length > MAX_NAME * MAX_NODES:
+    if len(letters) > MAX_NAME * MAX_NODES:
         raise BadRequest(f"node names are at most {MAX_NAME} characters long", 413)
     pod, unreadable = _pod(fields, len(body))
-    return Ask(pod, names, nodes, unreadable)
+    return Ask(pod, names, nodes, unreadable, len(orjson.dumps(letters)) == len(letters) + 2)
 
 
 def parse_preemption(body: bytes) -> tuple[Pod | None, dict[str, Victims]]:
@@ -94,16 +95,19 @@ def filter_reply(ask: Ask, passed: list[str], refused: Mapping[str, str]) -> byt
         raise BadRequest(f"the nodes are nested more than {MAX_DEPTH} deep") from None
 
 
-def prioritize_reply(names: list[str], winner: str | None) -> bytes:
+def prioritize_reply(ask: Ask, winner: str | None) -> bytes:
     """The top score for the winner, which is one of the names, and 0 for the rest."""
-    letters = "".join(names)
-    if not names or len(orjson.dumps(letters)) != len(letters) + 2:
+    names = ask.names
+    if not names or not ask.plain_names:
         return orjson.dumps([{"Host": name, "Score": TOP_SCORE if name == winner else 0} for name in names])
-    # No name needs an escape, and joining them is far cheaper than a dict a node.
-    cut = 0 if winner is None else names.index(winner) + 1
-    runs = ((names[:cut], TOP_SCORE), (names[cut:], 0))  # Each with the score of its last name.
-    entries = [f'{{"Host":"{_BETWEEN_HOSTS.join(run)}","Score":{score}}}' for run, score in runs if run]
-    return f"[{','.join(entries)}]".encode()
+    # One join of the names is far cheaper than a dict a node. What differs is put into the names beforehand.
+    hosts = names.copy()
+    hosts[-1] += f'","Score":{TOP_SCORE if winner == names[-1] else 0}}}]'
+    if winner is not None and winner != names[-1]:
+        at = names.index(winner)
+        hosts[at : at + 2] = [f'{winner}","Score":{TOP_SCORE}}},{{"Host":"{hosts[at + 1]}']
+    hosts[0] = '[{"Host":"' + hosts[0]
+    return _BETWEEN_HOSTS.join(hosts).encode()
 
 
 def preempt_reply(victims: Mapping[str, Victims]) -> bytes:

@@ -48,9 +48,11 @@ class Assumptions:
                 return
             self._watched[pod.uid] = watched
         self.open[pod.uid] = Assumption(node, now, by_filter)
-        self._cluster.put_pod(pod._replace(node=node))
+        self._cluster.put_pod(pod.on(node))
         _, tried = self._tries.pop(pod.uid, (now, ()))
-        self._tries[pod.uid] = (now, (*(name for name in tried[-_TRIES_KEPT:] if name != node), node))
+        if tried:
+            tried = tuple(name for name in tried[-_TRIES_KEPT:] if name != node)
+        self._tries[pod.uid] = (now, (*tried, node))
         if len(self.open) > MAX_OPEN:
             self.drop(next(iter(self.open)), "expired")
         if len(self._tries) > MAX_OPEN:
@@ -84,7 +86,7 @@ class Assumptions:
                 self._progress, self._noticed = (assumption.made_at, self._progress[1]), False
         elif assumption is not None:
             self._watched[pod.uid] = pod
-            pod = pod._replace(node=assumption.node)
+            pod = pod.on(assumption.node)
         self._cluster.put_pod(pod)
 
     def forget(self, uid: str) -> None:

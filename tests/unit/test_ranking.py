@@ -61,7 +61,11 @@ def test_filter_returns_a_subset_and_scores_stay_in_range(shortlist):
             assert pod.shape.rules.cap or pod.shape.rules.spot == "never" or (passed and not refused), seed
             assert "unseen" not in names or "unseen" in passed or "unseen" in refused, seed
 
-            scores = orjson.loads(wire.prioritize_reply(passed, placer.prioritize(pod, passed, 0.0)))
+            scores = orjson.loads(
+                wire.prioritize_reply(
+                    wire.Ask(pod, passed, None, plain_names=True), placer.prioritize(pod, passed, 0.0)
+                )
+            )
             assert [score["Host"] for score in scores] == passed, seed
             assert all(type(score["Score"]) is int and 0 <= score["Score"] <= 10 for score in scores), seed
             if set(passed) - {"unseen"}:
