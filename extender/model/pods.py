@@ -30,6 +30,7 @@ from extender.model.spec import SYSTEM_CRITICAL, Spec, parse_spec
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"  # The field selector for the pods that hold room.
 NOT_SUCCEEDED = "status.phase!=Succeeded"  # Those and the failed ones, which tell of their node's health.
 TEMPLATE_HASH = "pod-template-hash"  # The label that ties a pod to one of its Deployment's ReplicaSets.
+REVISION_HASH = "controller-revision-hash"  # Tells revisions apart under a controller that owns all of them.
 _PORTABLE_VOLUMES = frozenset({"name", "projected", "configMap", "secret", "downwardAPI", "image", "csi", "nfs"})
 _SPEC_FIELDS = (
     "tolerations",

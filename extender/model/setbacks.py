@@ -10,7 +10,8 @@ class Symptom(Enum):
     """Each value completes the sentence "its pods ..."."""
 
     NOT_STARTED = "do not start"  # Nothing in the pod's own spec could be the cause.
-    WAITING = "do not become Ready"  # For an image, a volume, an init container or a probe, which may be its own.
+    NOT_MOUNTED = "do not start or cannot mount a volume"  # A missing Secret looks just like a runtime that hangs.
+    WAITING = "do not become Ready"  # For an image, an init container or a probe, which may be its own.
     CRASHING = "crash"
     REJECTED = "are rejected by the kubelet"
 
@@ -26,12 +27,14 @@ _OWN_REJECTIONS = ("SysctlForbidden", "AppArmor", "PodOS")
 _REJECTIONS = ("OutOf", "UnexpectedAdmissionError", "TopologyAffinityError", "SMTAlignmentError", "NodeAffinity")
 _CRASHES = {"CrashLoopBackOff", "RunContainerError", "CreateContainerError"}
 _STARTING = {None, "ContainerCreating", "PodInitializing"}
-_ALWAYS_MOUNTABLE = frozenset({"name", "emptyDir", "downwardAPI"})
+_ALWAYS_MOUNTABLE = frozenset({"name", "emptyDir", "downwardAPI", "serviceAccountToken"})
+_ROOT_CA = "kube-root-ca.crt"
 
 
 def parse_setback(spec: Json, status: Json, created: float) -> Setback | None:
     """For a bound pod that is not Ready. None if the fault is plainly its own."""
-    times = {c["type"]: timestamp(c.get("lastTransitionTime")) for c in status.get("conditions") or ()}
+    conditions = {c["type"]: c for c in status.get("conditions") or ()}
+    times = {name: timestamp(condition.get("lastTransitionTime")) for name, condition in conditions.items()}
     bound = times.get("PodScheduled") or created
     if status.get("phase") == "Failed":
         return Setback(Symptom.REJECTED, bound, False) if _was_rejected(status) else None
@@ -45,9 +48,10 @@ def parse_setback(spec: Json, status: Json, created: float) -> Setback | None:
     since = max(bound, times.get("Ready", 0.0)) if started else bound
     if reasons & _CRASHES or any(container.get("restartCount") for container in containers):
         return Setback(Symptom.CRASHING, since, started)
-    # A volume whose Secret is missing looks just like a container runtime that does not answer.
-    waits = started or reasons - _STARTING or any(map(_may_not_mount, spec.get("volumes") or ()))
-    return Setback(Symptom.WAITING if waits else Symptom.NOT_STARTED, since, started)
+    if started or reasons - _STARTING or conditions.get("PodReadyToStartContainers", EMPTY).get("status") == "True":
+        return Setback(Symptom.WAITING, since, started)
+    mounts = any(map(_may_not_mount, spec.get("volumes") or ()))
+    return Setback(Symptom.NOT_MOUNTED if mounts else Symptom.NOT_STARTED, since, started)
 
 
 def _was_rejected(status: Json) -> bool:
@@ -57,4 +61,8 @@ def _was_rejected(status: Json) -> bool:
 
 
 def _may_not_mount(volume: Json) -> bool:
-    return not _ALWAYS_MOUNTABLE.issuperset(volume) and not volume["name"].startswith("kube-api-access-")
+    """Whether a volume, or one source of a projected volume, depends on something that may be missing."""
+    if "projected" in volume:
+        return any(map(_may_not_mount, volume["projected"].get("sources") or ()))
+    source = volume.get("secret") or volume.get("configMap") or EMPTY
+    return not (_ALWAYS_MOUNTABLE.issuperset(volume) or source.get("optional") or source.get("name") == _ROOT_CA)

@@ -48,7 +48,7 @@ def _holds_state(shape: Shape, settings: Settings) -> str | None:
         return None
     opt_in = 'annotate it evenkeel/rebalance: "on" to let it move'
     if shape.owner and shape.owner.kind == "StatefulSet":
-        return f"it belongs to a StatefulSet; {opt_in}"
+        return f'it belongs to a StatefulSet; {opt_in}, and evenkeel/spot: "avoid" too if it must keep off spot'
     if shape.storage.host_paths:
         return f"it has local storage (hostPath {shape.storage.host_paths[0]}); {opt_in}"
     if shape.storage.empty_dirs and not settings.move_empty_dir:

@@ -200,7 +200,8 @@ class Kubelet:
         if crashes and after:
             await self.set_ready(pod, True)
             await asyncio.sleep(after)
-        status = _running(pod, False) | {"phase": "Running" if crashes else "Pending"}
+        status = _running(pod, False)
+        status["phase"] = "Running" if crashes else "Pending"
         for container in status["containerStatuses"]:
             container.update(started=False, restartCount=int(crashes), state={"waiting": {"reason": reason}})
         await self._report(pod, status)

@@ -1,13 +1,15 @@
 """What each verb answers. It names one winner and counts the pod there at once, so that a burst spreads exactly."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from extender.model.pods import Pod
+from extender.policy.load import Load
 from extender.policy.ranking import Ranking, among
 from extender.policy.scope import left_alone
 from extender.policy.siblings import Siblings
 from extender.server.wire import Victims
 from extender.settings import Settings
+from extender.state.nodes import SUSPECT, Host
 from extender.state.store import Store
 
 
@@ -82,7 +84,27 @@ class Placer:
         tried = self._assumptions.tried(pod.uid)
         ranking = Ranking(self._cluster, self._settings.policy, pod)
         if host := ranking.best(among(offered.difference(tried) if tried else offered)):
-            if host.suspicion:
+            if self._health.suspects:
+                host = self._trial(pod, ranking, host, offered, tried) or host
                 self._health.placed_on(host.node.name)
             return host.node.name
         return next((name for name in tried if name in offered), None)  # All have been tried, so go round again.
+
+    def _trial(self, pod: Pod, ranking: Ranking, winner: Host, offered: set[str], tried: Container[str]) -> Host | None:
+        """A node on trial that would beat the winner if it were well, for a pod that can be risked there.
+
+        That is one of a burst, with a sibling starting on a healthy node and none on a suspect one. So no workload is
+        staked on the node, the sibling will be a witness, and the replacement of a pod that we move is never chosen.
+        """
+
+        def but_for_health(host: Host) -> tuple[tuple[int, ...], Load]:
+            merit, load = ranking.standing(host)
+            return merit[1:], load
+
+        hosts, owner = self._cluster.hosts, pod.shape.owner
+        on_trial = [hosts[name] for name in self._health.on_trial() if name in offered and name not in tried]
+        best = min([winner, *(host for host in on_trial if host.group.health == SUSPECT)], key=but_for_health)
+        if best is winner or owner is None or any(map(ranking.siblings.on_node, self._health.suspects)):
+            return None
+        starting = (other for other in self._cluster.replicas_of(owner.uid) if other.ready_since is None)
+        return best if any(other.node in hosts and not hosts[other.node].group.health for other in starting) else None

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from extender.model.pods import Pod
+from extender.model.pods import REVISION_HASH, Pod
 from extender.model.setbacks import Setback, Symptom
 from extender.state.cluster import Cluster
 
@@ -30,10 +30,11 @@ class _Weights(NamedTuple):
 
 _NONE = _Weight(0, 0)
 _WEIGHTS = {
-    Symptom.NOT_STARTED: _Weights(_Weight(6, 6), _Weight(2, 2), _Weight(2, 2)),
+    Symptom.NOT_STARTED: _Weights(_Weight(6, 6), _Weight(3, 3), _Weight(2, 2)),
+    Symptom.NOT_MOUNTED: _Weights(_Weight(3, 3), _Weight(2, 2), _Weight(2, 2)),  # But see `total`.
     Symptom.WAITING: _Weights(_Weight(3, 3), _NONE, _NONE),
     Symptom.CRASHING: _Weights(_Weight(3, 6), _Weight(2, 2), _NONE),
-    # One rejection can be two schedulers racing for the last room.
+    # One rejection can be a race with a pod that is just leaving.
     Symptom.REJECTED: _Weights(_Weight(2, 6), _Weight(2, 6), _Weight(2, 6)),
 }
 
@@ -43,11 +44,13 @@ class Failure:
     """A pod that does not run, or did not."""
 
     pod: str
-    workload: str  # The UID of its controller, or its own.
+    namespace: str
+    workload: tuple[str, str]  # The UID of its controller or its own, and the revision if a controller has several.
     node: str
     created: float
     symptom: Symptom
     since: float
+    started: bool
     present: bool  # The pod is still on the node, and may yet start.
     overdue: bool
     weight: int = 0
@@ -56,24 +59,21 @@ class Failure:
 
     @classmethod
     def of(cls, pod: Pod, setback: Setback) -> Self:
-        workload = pod.shape.owner.uid if pod.shape.owner else pod.uid
         rejected = setback.symptom is Symptom.REJECTED
-        return cls(pod.key, workload, pod.node, pod.created, setback.symptom, setback.since, not rejected, rejected)
+        where = pod.key, pod.shape.namespace, _workload_of(pod), pod.node
+        return cls(*where, pod.created, *setback, present=not rejected, overdue=rejected)
 
     def update(self, setback: Setback) -> None:
-        self.symptom = setback.symptom
+        self.symptom, self.started = setback.symptom, setback.started
         if setback.symptom is Symptom.REJECTED:
             self.present, self.overdue = False, True
 
 
-def weigh(cluster: Cluster, workload: str, failures: list[Failure]) -> Iterator[None]:
+def weigh(cluster: Cluster, workload: tuple[str, str], failures: list[Failure]) -> Iterator[None]:
     """Sets the weight of each failure of one workload, in steps."""
-    gone = workload not in cluster.owners and not any(failure.present for failure in failures)
-    if gone and any(failure.witnessed for failure in failures):
-        return  # Its witnesses went with it, so its last weights stand.
     youngest: dict[str, float] = {}  # By node, the latest creation of a replica that runs well there.
-    for pod in cluster.replicas_of(workload):
-        if pod.runs_well:
+    for pod in cluster.replicas_of(workload[0]):
+        if pod.runs_well and _workload_of(pod) == workload:
             youngest[pod.node] = max(pod.created, youngest.get(pod.node, pod.created))
         yield
     latest = max(youngest.values(), default=float("-inf"))
@@ -86,7 +86,8 @@ def weigh(cluster: Cluster, workload: str, failures: list[Failure]) -> Iterator[
     for failure in failures:
         weights, born = _WEIGHTS[failure.symptom], failure.created - _SAME_BURST
         runs_here = failure.symptom is not Symptom.REJECTED and youngest.get(failure.node, float("-inf")) >= born
-        failure.witnessed = latest >= born and not runs_here
+        # A witness that has finished or been deleted still counts, unless the workload now fails elsewhere too.
+        failure.witnessed = (latest >= born or (failure.witnessed and len(hosts) == 1)) and not runs_here
         if failure.witnessed:
             weight = weights.with_witness
         elif runs_here or fails_anywhere:
@@ -97,3 +98,20 @@ def weigh(cluster: Cluster, workload: str, failures: list[Failure]) -> Iterator[
         failure.weight = max(0, min(weight.each_pod, weight.each_workload - spent[failure.node])) if counts else 0
         spent[failure.node] += failure.weight
         yield
+
+
+def total(failures: list[Failure]) -> int:
+    """The evidence against one node. One missing Secret can hold up a whole namespace, which so counts only once."""
+    weight, by_namespace = 0, dict[str, int]()
+    for failure in failures:
+        if failure.cleared:
+            continue
+        if failure.symptom is Symptom.NOT_MOUNTED and not failure.witnessed:
+            by_namespace[failure.namespace] = max(failure.weight, by_namespace.get(failure.namespace, 0))
+        else:
+            weight += failure.weight
+    return weight + sum(by_namespace.values())
+
+
+def _workload_of(pod: Pod) -> tuple[str, str]:
+    return pod.shape.owner.uid if pod.shape.owner else pod.uid, pod.shape.labels.get(REVISION_HASH, "")

@@ -1,7 +1,7 @@
 """A node's health, learnt from what happens to its pods. A node can say Ready and run nothing.
 
     well ---- the evidence against it reaches `ENOUGH` ----> suspect
-    suspect -- a wait passes, twice as long each time -----> on trial: it ranks as healthy for one pod
+    suspect -- a wait passes, twice as long each time -----> on trial: one pod of a burst may go there
     on trial - a pod is placed there ----------------------> suspect, until that pod starts
     either --- a later pod starts there, the evidence is explained, or the node recovers from other trouble ---> well
 
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from extender.model.pods import Pod
 from extender.model.setbacks import Symptom
-from extender.state.blame import ENOUGH, Failure, weigh
+from extender.state.blame import ENOUGH, Failure, total, weigh
 from extender.state.cluster import Cluster
 from extender.state.nodes import Host, Suspicion
 
@@ -46,7 +46,7 @@ class NodeHealth:
     def observe(self, pod: Pod) -> None:
         """Takes note of a pod from the watch, also of one that the kubelet has rejected."""
         known = self._failures.get(pod.uid)
-        if pod.terminating:
+        if pod.terminating or self._lost_race(pod):
             self.forget(pod.uid)
         elif pod.setback and known:
             known.update(pod.setback)
@@ -65,6 +65,9 @@ class NodeHealth:
             known.present = False
             if not known.overdue:
                 del self._failures[uid]
+
+    def on_trial(self) -> list[str]:
+        return [name for name, suspicion in self.suspects.items() if suspicion.on_trial]
 
     def placed_on(self, node: str) -> None:
         """A trial is for one pod, also in a burst."""
@@ -87,7 +90,7 @@ class NodeHealth:
         if not self._cluster.nodes.kinds.problems:
             self._failures.clear()
             return
-        by_workload: dict[str, list[Failure]] = {}
+        by_workload: dict[tuple[str, str], list[Failure]] = {}
         by_node: dict[str, list[Failure]] = {name: [] for name in self.suspects}
         gone: Counter[str] = Counter()
         for uid, failure in reversed(list(self._failures.items())):
@@ -97,7 +100,8 @@ class NodeHealth:
             ):
                 self._failures.pop(uid, None)
                 continue
-            failure.overdue = failure.overdue or now - failure.since >= start_timeout + _TIMESTAMP_STEP
+            if now - failure.since >= start_timeout + _TIMESTAMP_STEP and (pod := self._cluster.pods.get(uid)):
+                failure.overdue = failure.overdue or pod.ready_since is None
             by_workload.setdefault(failure.workload, []).append(failure)
             by_node.setdefault(failure.node, []).append(failure)
             yield
@@ -110,28 +114,40 @@ class NodeHealth:
                 self._judge(host, failures, now, start_timeout)
             yield
 
+    def _lost_race(self, pod: Pod) -> bool:
+        """Whether the kubelet was right to reject the pod, because other pods had taken the room."""
+        host = self._cluster.hosts.get(pod.node)
+        if host is None or pod.setback is None or pod.setback.symptom is not Symptom.REJECTED:
+            return False
+        room, needs = host.node.allocatable, pod.shape.spec.requests
+        too_large = host.cpu + needs.cpu > room.cpu or host.memory + needs.memory > room.memory
+        return too_large or len(host.pods) >= host.node.max_pods
+
     def _has_lapsed(self, uid: str, failure: Failure, now: float, start_timeout: float) -> bool:
         if not failure.present:
-            return failure.node not in self.suspects and now - failure.since > _REMEMBERED_FOR * start_timeout
+            if failure.node in self.suspects:
+                return False
+            host = self._cluster.hosts.get(failure.node)  # A list shows again the pods that it rejected long ago.
+            return failure.since < max(now - _REMEMBERED_FOR * start_timeout, host.node.changed_at if host else 0.0)
         pod = self._cluster.pods.get(uid)
         return pod is None or (pod.ready_since is not None and now - pod.ready_since >= start_timeout)
 
     def _judge(self, host: Host, failures: list[Failure], now: float, start_timeout: float) -> None:
         name = host.node.name
-        if _weight(failures) >= ENOUGH:
-            # A crash can come some time after the start, so only a pod that has lasted speaks against one.
+        if total(failures) >= ENOUGH:
+            # Where pods fail some time after their start, only one that has lasted shows that the node is well.
             started, lasted = _latest_start(host, now), _latest_start(host, now - start_timeout)
             for failure in failures:
-                proof = lasted if failure.symptom is Symptom.CRASHING else started
+                proof = lasted if failure.started else started
                 failure.cleared = failure.cleared or proof > failure.since
-        if _weight(failures) < ENOUGH:
+        if total(failures) < ENOUGH:
             self._set(name, None)
             return
         if name in self._trials and name not in self.suspects:
             self._wait_longer(name)
         trials = self._trials.setdefault(name, _Trials())
         # While such a pod is there, it shows when the node is well again, and no other has to be risked.
-        testing = any(failure.present and (failure.witnessed or not failure.overdue) for failure in failures)
+        testing = any(map(_tests_node, failures))
         if testing or trials.waiting_since is None:
             trials.waiting_since = now
         on_trial = now - trials.waiting_since >= trials.wait * start_timeout
@@ -141,7 +157,7 @@ class NodeHealth:
     def _clear_before(self, started: Failure) -> None:
         """A pod has started on a suspect node. If it did so late, the node has got well since all the others failed."""
         for failure in self._failures.values():
-            if failure.node == started.node and failure.symptom is not Symptom.CRASHING:
+            if failure.node == started.node and not failure.started:
                 earlier = failure.since < started.since or (started.overdue and not failure.present)
                 failure.cleared = failure.cleared or earlier
 
@@ -160,8 +176,9 @@ class NodeHealth:
         self._changed(name)
 
 
-def _weight(failures: list[Failure]) -> int:
-    return sum(failure.weight for failure in failures if not failure.cleared)
+def _tests_node(failure: Failure) -> bool:
+    surely_stuck = failure.witnessed and failure.symptom is Symptom.NOT_STARTED
+    return failure.present and (surely_stuck or not failure.overdue)
 
 
 def _proves_node(pod: Pod) -> bool:

@@ -22,7 +22,7 @@ class Suspicion(NamedTuple):
     """Why a node that says it is well is not believed."""
 
     reason: str
-    on_trial: bool = False  # The next pod that it would win may try it.
+    on_trial: bool = False  # One pod may try it again.
 
 
 class Size(NamedTuple):
@@ -223,7 +223,7 @@ class NodeIndex:
         if node.trouble or (node.problem and kinds.problems):
             health = UNHEALTHY
         else:
-            health = SUSPECT if suspicion and not suspicion.on_trial else DEPARTING if node.departing else HEALTHY
+            health = SUSPECT if suspicion else DEPARTING if node.departing else HEALTHY
         pool, spot, reserved = kinds.pool(node), kinds.is_spot(node), kinds.is_reserved(node)
         return Traits(
             health=health,

@@ -1,6 +1,7 @@
 """Where API objects enter, whether from a watch or from a file."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from extender.model import kinds
@@ -40,8 +41,8 @@ class Store:
             if kind is kinds.POD:
                 pod = parse_pod(raw)
                 self._put_pod(pod.uid if pod else key_of(kind, raw), pod)
-                if pod is None and (rejected := parse_rejected_pod(raw)):
-                    self.health.observe(rejected)
+                if pod is None:
+                    self._note_finished(raw)
             elif kind is kinds.NODE:
                 node = parse_node(raw)
                 self._put_node(node.name, node, now)
@@ -107,6 +108,11 @@ class Store:
         if self.journal:
             self.journal.pods.add(uid)
             self.journal.notify()
+
+    def _note_finished(self, raw: Json) -> None:
+        with suppress(BadObject):  # Whatever it is, it holds no room.
+            if rejected := parse_rejected_pod(raw):
+                self.health.observe(rejected)
 
     def _put_node(self, name: str, node: Node | None, now: float) -> None:
         host = self.cluster.hosts.get(name)

@@ -58,7 +58,7 @@ async def test_an_installed_copy_serves_the_scheduler(cluster, sources, package,
 
     await cluster.add(node("s1", cheap=True), node("d1", 64))
     evenkeel = await cluster.serve(command=[programs / "evenkeel"])
-    assert await cluster.deploy("web", 3) == {"s1": 3}
+    assert await cluster.deploy("web", 3) == {"s1": 2, "d1": 1}
     assert await probes.answers(f"{evenkeel.url}/")
     assert await evenkeel.stop() == 0
 

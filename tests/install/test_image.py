@@ -53,5 +53,5 @@ async def test_what_the_dockerfile_installs_places_pods(cluster, tmp_path):
 
     evenkeel = await cluster.serve(command=[entry_point], rebalance="on")
 
-    assert await cluster.deploy("web", 3) == {"s1": 3}
+    assert await cluster.deploy("web", 3) == {"s1": 2, "d1": 1}
     assert "<html" in await read(evenkeel.url)

@@ -138,7 +138,7 @@ async def test_mutual_tls_refuses_strangers_and_takes_renewed_certificates(clust
     before = await served_certificate(old_scheduler)
     ours.issue()
     assert before != await served_certificate(old_scheduler) == (ours.evenkeel / "tls.crt").read_text()
-    assert await cluster.deploy("web", 3) == {"s1": 3}
+    assert await cluster.deploy("web", 3) == {"s1": 2, "d1": 1}
 
     mount(strangers.evenkeel, ours.volume)  # A new CA, as after a leak.
     assert await probes.answers(url, client(strangers.scheduler, strangers.scheduler))

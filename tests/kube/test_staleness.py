@@ -73,7 +73,7 @@ def versioned(name):
 
 @asynccontextmanager
 async def synced():
-    server, store = Server(), Store(settings.load({}).cheap_pools)
+    server, store = Server(), Store(settings.load({}).node_kinds)
     feed = Feed(server, store, kinds.NODE, Pacer(), clock=asyncio.get_running_loop().time)
     task, freshness = asyncio.create_task(feed.run()), Freshness([feed])
     await asyncio.sleep(1)

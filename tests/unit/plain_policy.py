@@ -40,10 +40,8 @@ def plain_order(pod, nodes, pods, chosen, suspects=()):
             used(node, "requests", resource) <= getattr(node.allocatable, resource) < used(node, "scored", resource)
             for resource in ("cpu", "memory")
         )
-        if pod.shape.undisturbable:
-            rank = 1 if full else -is_reserved(node)
-        else:
-            rank = on_demand + 1 if full else pool(node)
+        rank, when_full = (-is_reserved(node), 1) if pod.shape.undisturbable else (pool(node), on_demand + 1)
+        rank = when_full if full else rank
         last_resort = node.virtual or (node.accelerated and not spec.needs_accelerator)
         return rank + (on_demand + 3) * (last_resort and chosen.last_resort)
 

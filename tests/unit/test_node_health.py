@@ -56,10 +56,17 @@ class World:
         self.now += seconds
         list(self.store.health.review(self.now, TIMEOUT))
 
-    def winner(self, offered=("s1", "d1")):
+    def burst(self, size, offered=("s1", "d1")):
+        """Where the pods of a new workload would go."""
         self.count += 1
-        pod = parse_pod(replica(f"new{self.count}", f"new-{self.count}"))
-        return Placer(self.store, self.chosen).prioritize(pod, list(offered), 0.0)
+        pods = [parse_pod(replica(f"new{self.count}", f"new{self.count}-{at}")) for at in range(size)]
+        homes = [Placer(self.store, self.chosen).prioritize(pod, list(offered), 0.0) for pod in pods]
+        for pod in pods:
+            self.store.assumptions.forget(pod.uid)
+        return homes
+
+    def winner(self, offered=("s1", "d1")):
+        return self.burst(1, offered)[0]
 
     def break_s1(self):
         stuck = self.start("web", "s1", "ContainerCreating")
@@ -172,7 +179,7 @@ def test_a_suspect_node_is_still_chosen_when_no_other_is_offered(world):
 def test_suspicion_lifts_when_the_stuck_pod_starts(world):
     stuck = world.break_s1()
     world.wait(1000 * TIMEOUT)
-    assert world.winner() == "d1"
+    assert world.burst(2) == ["d1", "d1"]
     world.report(stuck)
     world.wait(0)
     assert world.suspects == set() and world.winner() == "s1"
@@ -190,16 +197,17 @@ def test_suspicion_outlives_its_pods_and_is_tested_with_one_pod_after_a_growing_
     world.delete(world.break_s1())
     for wait in (5, 10, 20):
         world.wait(wait * TIMEOUT - 1)
-        assert world.winner() == "d1"
+        assert world.burst(2) == ["d1", "d1"]
         world.wait(1)
-        assert [world.winner(), world.winner()] == ["s1", "d1"]
+        assert world.winner() == "d1"
+        assert world.burst(3) + world.burst(2) == ["d1", "s1", "d1", "d1", "d1"]
         trial = world.start("trial", "s1", "ContainerCreating")
         world.wait(TIMEOUT)
         world.wait(1)
         world.delete(trial)
         world.now -= 1  # The wait began while the pod still had time.
     world.wait(40 * TIMEOUT)
-    assert world.winner() == "s1"
+    assert world.burst(2) == ["d1", "s1"]
     world.report(world.start("trial", "s1", "ContainerCreating"))
     world.wait(0)
     assert world.suspects == set()
@@ -240,10 +248,104 @@ def test_no_pod_moves_to_a_suspect_node_even_for_its_trial_and_none_that_runs_mo
         world.start("api", home)
     world.wait(10)
     world.delete(world.break_s1())
-    for wait, reasons in ((0, set()), (5 * TIMEOUT, {"suspect-node", "gathers"})):
+    for wait in (0, 5 * TIMEOUT):
         world.wait(wait)
         made = make_plan(Situation(world.store.cluster, world.store.catalog, world.chosen, world.now))
-        assert (made.moves, blocks(made)) == ([], reasons)
+        assert (made.moves, blocks(made)) == ([], set())
+
+
+def test_a_workload_is_risked_on_one_trial_at_most(world):
+    stuck = [world.start("web", home, "ContainerCreating") for home in ("s1", "s2")]
+    world.start("web", "d1")
+    world.wait(OVERDUE)
+    world.delete(*stuck)
+    world.wait(5 * TIMEOUT)
+    assert world.burst(4, ["s1", "s2", "d1"]) == ["d1", "s1", "d1", "d1"]
+
+
+def test_standby_replicas_that_are_never_ready_do_not_keep_a_node_suspect_for_ever(world):
+    for app in "ab":
+        world.start(app, "s1", "unready")
+        world.start(app, "d1")
+    world.wait(OVERDUE)
+    world.wait(5 * TIMEOUT)
+    assert world.burst(2) == ["d1", "s1"]
+
+
+def test_pods_that_crashed_once_and_run_now_blame_no_node(world):
+    pods = [world.start("web", "s1", "CrashLoopBackOff") for _ in range(2)]
+    world.start("web", "d1")
+    world.wait(40)
+    for pod in pods:
+        world.report(pod)
+    world.wait(OVERDUE - 40)
+    assert world.suspects == set()
+
+
+def test_newcomers_that_are_ready_for_a_moment_do_not_clear_the_pods_before_them(world):
+    for app in "abcd":
+        pod = world.start(app, "s1")
+        world.start(app, "d1")
+        world.wait(30)
+        world.report(pod, "unready")
+        world.wait(70)
+    assert world.suspects == {"s1"}
+
+
+def test_a_witness_that_has_finished_still_counts(world):
+    world.break_s1()
+    world.store.remove(kinds.POD, "uid-web-2")
+    world.wait(1)
+    assert world.suspects == {"s1"}
+
+
+def test_another_revision_of_a_stateful_set_is_no_witness(world):
+    for home, revision, reason in (("s1", "2", "CrashLoopBackOff"),) * 2 + (("d1", "1", None),):
+        world.start("db", home, reason, labels={"controller-revision-hash": revision})
+    world.wait(OVERDUE)
+    assert world.suspects == set()
+
+
+def test_pods_with_volumes_that_start_nowhere_in_three_namespaces_blame_their_node(world):
+    for app in "abc":
+        assert world.suspects == set()
+        world.start(app, "s1", "ContainerCreating", namespace=app, **SECRET)
+        world.wait(OVERDUE)
+    assert world.suspects == {"s1"}
+
+
+def test_an_injected_token_is_no_volume_that_could_be_missing(world):
+    sources = [{"serviceAccountToken": {"path": "token"}}, {"configMap": {"name": "kube-root-ca.crt"}}]
+    world.start("web", "s1", "ContainerCreating", volumes=[{"name": "token", "projected": {"sources": sources}}])
+    world.start("web", "d1")
+    world.wait(OVERDUE)
+    assert world.suspects == {"s1"}
+
+
+def test_a_list_does_not_bring_back_rejections_from_before_the_node_recovered(world):
+    rejected = [world.start("api", "s1", "OutOfcpu") for _ in range(3)]
+    world.wait(10)
+    for ready in ("False", "True"):
+        (raw,) = nodes("s1")
+        raw["status"]["conditions"][0] |= {"status": ready, "lastTransitionTime": world._stamp()}
+        world.store.apply(kinds.NODE, raw, world.now)
+    for pod in rejected:
+        world.store.apply(kinds.POD, pod, world.now)
+    world.wait(1)
+    assert world.suspects == set()
+
+
+def test_pods_that_lost_a_race_for_the_last_room_blame_no_node(world):
+    world.start("winner", "s1", cpu=64)
+    for app in "abcdef":
+        world.start(app, "s1", "OutOfcpu")
+    world.wait(1)
+    assert world.suspects == set()
+
+
+def test_a_failed_pod_that_cannot_be_read_holds_no_room(world):
+    world.start("api", "s1", "OutOfcpu", cpu="lots")
+    assert world.store.cluster.hosts["s1"].pods == []
 
 
 def test_what_is_remembered_is_bounded_and_forgotten(world):
