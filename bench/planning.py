@@ -15,8 +15,8 @@ from bench.synthetic.objects import everything
 from bench.synthetic.pods import pod_json
 from extender import settings
 from extender.model import kinds
-from extender.rebalance.gates import Situation
-from extender.rebalance.planner import Plan, make_plan
+from extender.planning.checks import PlanInput
+from extender.planning.planner import Plan, make_plan
 from extender.state.store import Store
 
 _PODS_A_NODE = 30
@@ -50,7 +50,7 @@ async def measure(size: Size) -> Report:
             situation.ledger.emptied = dict.fromkeys(plan.emptying, round(situation.now))
             for move in plan.moves:
                 cluster.put_pod(move.replacement._replace(ready_since=move.pod.ready_since))
-                host = cluster.hosts[move.target]
+                host = cluster.node_infos[move.target]
                 fits = host.cpu <= host.node.allocatable.cpu and len(host.pods) <= host.node.max_pods
                 report.check("no move overfills its target", fits)
     for layout, ((_, small), (most, large)) in seconds.items():
@@ -60,7 +60,7 @@ async def measure(size: Size) -> Report:
     return report
 
 
-def situation_of(fleet: Fleet) -> Situation:
+def situation_of(fleet: Fleet) -> PlanInput:
     chosen = settings.load({})
     store = Store(chosen.node_kinds)
     for stored in everything(fleet):
@@ -68,10 +68,10 @@ def situation_of(fleet: Fleet) -> Situation:
     for pod in fleet.pods():
         store.apply(kinds.POD, orjson.loads(pod_json(pod)))
     store.catalog.known.update(kinds.FOR_MOVING)
-    return Situation(store.cluster, store.catalog, chosen, time())
+    return PlanInput(store.cluster, store.catalog, chosen, time())
 
 
-def _timed(situation: Situation) -> tuple[Plan, float]:
+def _timed(situation: PlanInput) -> tuple[Plan, float]:
     gc.collect()
     gc.freeze()  # As `serve` does with its cache.
     try:

@@ -6,8 +6,8 @@ from typing import Any
 import orjson
 
 from extender.model.fields import Json
-from extender.rebalance import ledger
-from extender.rebalance.ledger import Backoff, Flight, Ledger
+from extender.planning import state as ledger
+from extender.planning.state import Backoff, InFlightMove, RebalancerState
 from extender.sandbox import objects
 
 _TIME = "2024-05-06T07:08:09Z"
@@ -72,11 +72,11 @@ def node(name: str) -> Json:
     return _named(raw, name)
 
 
-def book() -> Ledger:
+def book() -> RebalancerState:
     owner = ("ReplicaSet", "web-1", "web-1")
-    flight = Flight("default", "old", "old", *owner, "d1", "s1", "pool", False, 4e9, 5e9, 1, 1.0, ["web-a"])
+    flight = InFlightMove("default", "old", "old", *owner, "d1", "s1", "pool", False, 4e9, 5e9, 1, 1.0, ["web-a"])
     backoff = Backoff(1, 4e9, "", ["abc"])
-    return Ledger({"web-1": flight}, {"web-1": backoff}, {"web": [4e9]}, {"web": [4e9]}, {"d1": 4e9})
+    return RebalancerState({"web-1": flight}, {"web-1": backoff}, {"web": [4e9]}, {"web": [4e9]}, {"d1": 4e9})
 
 
 def surge_record() -> Json:
@@ -93,7 +93,7 @@ def cluster() -> list[Json]:
     limits = {"drivers": [{"name": "d", "allocatable": {"count": 5}}]}
     replica_set = objects.replica_set("web-1", 2, **_options())
     replica_set["spec"]["selector"]["matchLabels"] = {"app": "web", "pod-template-hash": "1"}
-    state = ledger.encode(Ledger(), {"EVENKEEL_WEIGHT_POOL": "1000"})
+    state = ledger.encode(RebalancerState(), {"EVENKEEL_WEIGHT_POOL": "1000"})
     return [
         node("s1"),
         node("d1"),

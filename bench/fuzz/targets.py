@@ -15,16 +15,17 @@ import yaml
 
 from bench.fuzz import seeds
 from extender import cli, settings
+from extender.controller.report import Status
 from extender.errors import ApiError, SettingsError
 from extender.kube.client import split_page
-from extender.kube.feed import Feed
+from extender.kube.reflector import Reflector
 from extender.model import annotations, kinds, selectors, units
 from extender.model.fields import BadObject
 from extender.pacing import Pacer
-from extender.rebalance import ledger, surge
-from extender.rebalance.gates import Situation
-from extender.rebalance.planner import make_plan
-from extender.rebalance.report import Status
+from extender.planning import state as ledger
+from extender.planning import surge
+from extender.planning.checks import PlanInput
+from extender.planning.planner import make_plan
 from extender.server.diagnosis import Diagnosis
 from extender.server.placer import Placer
 from extender.server.status import StatusPage
@@ -143,10 +144,10 @@ def request_fields(data: bytes) -> None:
 def _watch(kind: kinds.Kind, line: bytes, *, render: bool = False) -> None:
     """Whatever the line has put in the cache, planning and the status page must cope with."""
     store = _store()
-    feeds = {other: Feed(cast(Any, None), store, other, Pacer()) for other in (kinds.NODE, kinds.POD, kind)}
+    feeds = {other: Reflector(cast(Any, None), store, other, Pacer()) for other in (kinds.NODE, kinds.POD, kind)}
     with suppress(ApiError):
         feeds[kind]._on_line(line)
-    plan = make_plan(Situation(store.cluster, store.catalog, _SETTINGS, _NOW))
+    plan = make_plan(PlanInput(store.cluster, store.catalog, _SETTINGS, _NOW))
     if render:
         page = StatusPage(
             store,
@@ -211,7 +212,7 @@ def ledger_fields(data: bytes) -> None:
     book.prune(_NOW)
     book.pause()
     store = _store()
-    make_plan(Situation(store.cluster, store.catalog, _SETTINGS, _NOW, book, ledger.mid_move(book, _NOW)))
+    make_plan(PlanInput(store.cluster, store.catalog, _SETTINGS, _NOW, book, ledger.mid_move(book, _NOW)))
 
 
 def surge_record(data: bytes) -> None:

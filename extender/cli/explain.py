@@ -10,9 +10,9 @@ from extender.cli.plan import add_common_flags, print_basis
 from extender.cli.snapshot import Snapshot
 from extender.errors import UserError
 from extender.model.pods import Pod
+from extender.planning.explanation import Explanation, explain
 from extender.policy.ranking import Terms
-from extender.rebalance.explanation import Explanation, explain
-from extender.state.nodes import Host
+from extender.state.nodes import NodeInfo
 from extender.text import printable
 
 _BEST_SHOWN = 10
@@ -30,11 +30,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     seen = snapshot.load(args.files + args.filename)
     pod = _find(seen, args.pod, args.namespace)
-    found = explain(seen.situation, pod)
+    found = explain(seen.inputs, pod)
     nodes = [
-        _row(seen, pod, host, terms)
-        for place, (host, terms) in enumerate(found.ranked)
-        if place < _BEST_SHOWN or host.node.name == pod.node
+        _row(seen, pod, info, terms)
+        for place, (info, terms) in enumerate(found.ranked)
+        if place < _BEST_SHOWN or info.node.name == pod.node
     ]
     if args.output == "text":
         _print_text(seen, pod, found, nodes)
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
             "deletionCost": pod.deletion_cost and pod.deletion_cost._asdict(),
             "nodes": nodes,
             "ruledOut": [{"node": name, "reason": why} for name, why in found.ruled_out.items()],
-            "settings": seen.situation.settings.for_plans,
+            "settings": seen.inputs.settings.for_plans,
             "settingsFrom": seen.settings_from,
             "notes": seen.notes,
         }
@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
 def _find(seen: Snapshot, wanted: str, namespace: str | None) -> Pod:
     prefix, _, name = wanted.rpartition("/")
     namespace = namespace if prefix in ("", "pod", "pods") else prefix
-    key, pods = f"{namespace or seen.namespace}/{name}", seen.situation.cluster.pods.values()
+    key, pods = f"{namespace or seen.namespace}/{name}", seen.inputs.cluster.pods.values()
     namesakes = [pod for pod in pods if pod.name == name]
     for pod in sorted(namesakes, key=lambda pod: pod.terminating):
         if pod.key == key or (namespace is None and len(namesakes) == 1):
@@ -74,8 +74,8 @@ def _find(seen: Snapshot, wanted: str, namespace: str | None) -> Pod:
     raise UserError(printable(f"pod {key} not found{hint}"))
 
 
-def _row(seen: Snapshot, pod: Pod, host: Host, terms: Terms) -> dict[str, Any]:
-    policy, node = seen.situation.settings.policy, host.node
+def _row(seen: Snapshot, pod: Pod, info: NodeInfo, terms: Terms) -> dict[str, Any]:
+    policy, node = seen.inputs.settings.policy, info.node
     costs = {
         "pool": policy.cost(price_rank=terms.price_rank),
         "spread": policy.cost(on_node=terms.on_node),
@@ -85,18 +85,18 @@ def _row(seen: Snapshot, pod: Pod, host: Host, terms: Terms) -> dict[str, Any]:
     return {
         "node": node.name,
         "own": node.name == pod.node,
-        "pool": seen.situation.cluster.nodes.kinds.pool_name(host.group.pool),
-        "spot": host.group.spot,
+        "pool": seen.inputs.cluster.nodes.kinds.pool_name(info.group.pool),
+        "spot": info.group.spot,
         "lastResort": terms.last_resort,
         "full": terms.full,
-        "health": host.health,
+        "health": info.health,
         "missesFloor": terms.misses_floor,
         "avoidsSpot": terms.avoided_spot,
         "gathersOnSpot": terms.gathers_on_spot,
-        "wishes": terms.node_wishes + terms.neighbour_wishes + terms.taint_wishes,
+        "wishes": terms.node_preferences + terms.pod_preferences + terms.taint_preferences,
         "cost": {term: cost / policy.unit for term, cost in costs.items()},
         "load": round(terms.load, 4),
-        "freeCpu": max(0, node.allocatable.cpu - host.cpu) / 1000,
+        "freeCpu": max(0, node.allocatable.cpu - info.cpu) / 1000,
     }
 
 
@@ -104,7 +104,7 @@ def _print_text(seen: Snapshot, pod: Pod, found: Explanation, nodes: list[dict[s
     move, cost = found.move, pod.deletion_cost
     say(f"{pod.key} is on {pod.node}." if pod.node else f"{pod.key} has no node yet.")
     if move:
-        lead = "It will" if seen.situation.settings.rebalance == "on" else "With EVENKEEL_REBALANCE=on it would"
+        lead = "It will" if seen.inputs.settings.rebalance == "on" else "With EVENKEEL_REBALANCE=on it would"
         say(f"{lead} move to {move.target}{', replacement first' if move.surge else ''}: {found.reason}.")
     elif pod.node:
         say(f"It will not move: {found.reason}.")

@@ -7,9 +7,9 @@ from itertools import islice
 from extender.cli import snapshot
 from extender.cli.output import Progress, listing, print_json, say, table
 from extender.cli.snapshot import Snapshot
-from extender.rebalance.planner import Plan, Planner
-from extender.rebalance.summary import Summary, summarise
-from extender.rebalance.verdicts import Stay
+from extender.planning.planner import Plan, Planner
+from extender.planning.summary import Summary, summarise
+from extender.planning.verdicts import Stay
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,9 +29,9 @@ def add_common_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     seen = snapshot.load(args.files + args.filename)
-    cluster = seen.situation.cluster
+    cluster = seen.inputs.cluster
     before = summarise(cluster)
-    planner, progress = Planner(seen.situation), Progress()
+    planner, progress = Planner(seen.inputs), Progress()
     for _ in islice(planner.steps(), 0, None, 1000):
         progress(f"Planning: {len(planner.plan.moves):,} moves so far")
     (_print_json if args.output == "json" else _print_text)(seen, planner.plan, before, summarise(cluster))
@@ -58,7 +58,7 @@ def _print_json(seen: Snapshot, plan: Plan, before: Summary, after: Summary) -> 
             "stays": stays,
             "before": figures(before),
             "after": figures(after),
-            "settings": seen.situation.settings.for_plans,
+            "settings": seen.inputs.settings.for_plans,
             "settingsFrom": seen.settings_from,
             "notes": seen.notes,
         }
@@ -66,9 +66,9 @@ def _print_json(seen: Snapshot, plan: Plan, before: Summary, after: Summary) -> 
 
 
 def _print_text(seen: Snapshot, plan: Plan, before: Summary, after: Summary) -> None:
-    cluster = seen.situation.cluster
-    cheap = sum(0 <= host.group.pool < cluster.nodes.on_demand for host in cluster.hosts.values())
-    nodes, pods = len(cluster.hosts), len(cluster.pods)
+    cluster = seen.inputs.cluster
+    cheap = sum(0 <= info.group.pool < cluster.nodes.on_demand for info in cluster.node_infos.values())
+    nodes, pods = len(cluster.node_infos), len(cluster.pods)
     say(f"Read {nodes:,} node(s), {cheap:,} of them cheap, and {pods:,} pod(s) from {seen.source}.")
     say()
     say(f"Moves ({len(plan.moves)})" if plan.moves else "No pod would move.")
@@ -111,7 +111,7 @@ def _print_text(seen: Snapshot, plan: Plan, before: Summary, after: Summary) -> 
 def print_basis(seen: Snapshot) -> None:
     say()
     say(f"Settings, from {seen.settings_from}")
-    shown = seen.situation.settings.for_plans
+    shown = seen.inputs.settings.for_plans
     for name in ("EVENKEEL_CHEAP_POOLS", "EVENKEEL_SPOT_NODES"):
         shown[name] = shown[name] or "(the spot labels)"
     listing((f"{name}={value}" for name, value in shown.items()), "  ")

@@ -14,10 +14,10 @@ from typing import Any
 import uvloop
 
 from extender import __version__, logs, settings
+from extender.controller.loop import Rebalancer, stand_aside
+from extender.controller.report import Status
 from extender.model import kinds
 from extender.pacing import Pacer, keep_collections_short
-from extender.rebalance.loop import Rebalancer, stand_aside
-from extender.rebalance.report import Status
 from extender.server.diagnosis import Diagnosis
 from extender.server.listener import listening
 from extender.server.placer import Placer
@@ -58,16 +58,16 @@ async def serve(chosen: Settings) -> None:
     # The client library takes a second to import, and a bad setting should not have to wait for it.
     from extender.kube.actions import Actions
     from extender.kube.client import connect
-    from extender.kube.feed import Feed
     from extender.kube.lease import Elector, SchedulerLease
+    from extender.kube.reflector import Reflector
 
     tls = MutualTls(chosen).context if chosen.tls_cert_file else None
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(connect())
         store, pacer = Store(chosen.node_kinds), Pacer()
         watched = kinds.FOR_MOVING if chosen.leads else kinds.FOR_PLACING
-        feeds = [Feed(client, store, kind, pacer, chosen.watch_timeout) for kind in watched]
-        freshness, diagnosis = Freshness(feeds), Diagnosis(store, chosen)
+        reflectors = [Reflector(client, store, kind, pacer, chosen.watch_timeout) for kind in watched]
+        freshness, diagnosis = Freshness(reflectors), Diagnosis(store, chosen)
         probes, status = Probes(store, freshness, diagnosis), Status()
         page = StatusPage(
             store,
@@ -96,7 +96,7 @@ async def serve(chosen: Settings) -> None:
                 "settings": chosen.for_plans,
             },
         )
-        tasks: Tasks = {f"watch {feed.kind.plural}": feed.run() for feed in feeds}
+        tasks: Tasks = {f"watch {reflector.kind.plural}": reflector.run() for reflector in reflectors}
         actions = Actions(client, chosen.namespace)
         tasks |= {"upkeep": probes.upkeep(), "events": actions.send_events()}
         tasks["node health"] = watch_node_health(store, freshness, pacer, chosen.start_timeout)
@@ -112,7 +112,7 @@ async def serve(chosen: Settings) -> None:
                 chosen,
                 freshness=freshness,
                 leadership=elector,
-                scheduler_doubt=scheduler.doubt if scheduler else lambda: None,
+                scheduler_stale_reason=scheduler.stale_reason if scheduler else lambda: None,
                 pacer=pacer,
                 status=status,
             )

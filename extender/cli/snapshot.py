@@ -18,10 +18,10 @@ from extender.model import kinds
 from extender.model.fields import EMPTY, BadObject, Json
 from extender.model.kinds import Kind
 from extender.model.pods import NOT_SUCCEEDED
-from extender.rebalance import ledger
-from extender.rebalance.gates import Situation
-from extender.rebalance.ledger import CONFIG_MAP, Ledger
-from extender.rebalance.planner import finish
+from extender.planning import state as ledger
+from extender.planning.checks import PlanInput
+from extender.planning.planner import finish
+from extender.planning.state import CONFIG_MAP, RebalancerState
 from extender.saved.objects import read_objects
 from extender.saved.sketches import complete
 from extender.saved.text import MAX_BYTES, TOO_LARGE, Unreadable
@@ -35,7 +35,7 @@ _SKIPPED = ": skipped the "
 
 @dataclass(frozen=True)
 class Snapshot:
-    situation: Situation
+    inputs: PlanInput
     source: str  # Where the objects came from.
     settings_from: str
     notes: list[str]  # What had to be assumed or skipped.
@@ -64,7 +64,7 @@ def load(files: Sequence[str]) -> Snapshot:
 
 
 def _snapshot(store: Store, state: Json | None, notes: list[str], namespace: str, source: str) -> Snapshot:
-    book, published, sources = Ledger(), dict[str, str](), []
+    book, published, sources = RebalancerState(), dict[str, str](), []
     if state is not None:
         where = f"the ConfigMap {state['metadata'].get('namespace', 'default')}/{CONFIG_MAP}"
         try:
@@ -83,14 +83,14 @@ def _snapshot(store: Store, state: Json | None, notes: list[str], namespace: str
         cluster.reclassify(chosen.node_kinds)
     finish(store.health.review(now, chosen.start_timeout))
     book.prune(now)
-    situation = Situation(cluster, store.catalog, chosen, now, book, ledger.mid_move(book, now))
+    inputs = PlanInput(cluster, store.catalog, chosen, now, book, ledger.mid_move(book, now))
     if len(notes) > _NOTES_SHOWN:
         notes[_NOTES_SHOWN:] = [f"and {len(notes) - _NOTES_SHOWN} more like these"]
-    return Snapshot(situation, source, ", and over that ".join(sources), [*notes, *_assumptions(situation)], namespace)
+    return Snapshot(inputs, source, ", and over that ".join(sources), [*notes, *_assumptions(inputs)], namespace)
 
 
-def _assumptions(situation: Situation) -> Iterator[str]:
-    cluster, known = situation.cluster, situation.catalog.known
+def _assumptions(inputs: PlanInput) -> Iterator[str]:
+    cluster, known = inputs.cluster, inputs.catalog.known
     shapes = {pod.shape for pod in cluster.pods.values()}
     owners = {shape.owner.kind for shape in shapes if shape.owner}
     for name, kind in kinds.CONTROLLERS.items():
@@ -106,14 +106,14 @@ def _assumptions(situation: Situation) -> Iterator[str]:
         elif kinds.CSI_NODE not in known:
             yield "no CSINodes were read: assumed that no node is at its limit of attached volumes"
     if kinds.SERVICE not in known and (
-        situation.settings.surge == "on" or any("surge" in s.rules.rebalance for s in shapes)
+        inputs.settings.surge == "on" or any("surge" in s.rules.rebalance for s in shapes)
     ):
         yield "no Services were read: assumed that none selects on pod-template-hash"
-    if strays := sum(bool(pod.node) and pod.node not in cluster.hosts for pod in cluster.pods.values()):
+    if strays := sum(bool(pod.node) and pod.node not in cluster.node_infos for pod in cluster.pods.values()):
         yield f"{strays} pod(s) are on nodes that were not read, and stay"
-    if empty := situation.settings.empty_pools(group.pool for group in cluster.nodes.groups()):
+    if empty := inputs.settings.empty_pools(group.pool for group in cluster.nodes.groups()):
         yield empty
-    suspects = [(name, host.suspicion) for name, host in sorted(cluster.hosts.items()) if host.suspicion]
+    suspects = [(name, info.suspicion) for name, info in sorted(cluster.node_infos.items()) if info.suspicion]
     for name, suspicion in suspects[:_NOTES_SHOWN]:
         yield f"the node {name} is suspect: {suspicion.reason}"
     problems = {
@@ -155,9 +155,9 @@ def _read_files(files: Sequence[str], store: Store, notes: list[str]) -> Json | 
         except OSError as error:
             raise UserError(printable(f"cannot read {name}: {error.strerror}")) from None
     store.catalog.known |= seen
-    if not store.cluster.hosts or (notes and not store.cluster.pods):
+    if not store.cluster.node_infos or (notes and not store.cluster.pods):
         hint = "; ".join(notes[:3]) or "save them with `kubectl get nodes,pods -A -o json`"
-        raise UserError(printable(f"no {'pods' if store.cluster.hosts else 'nodes'} in {_names(files)}: {hint}"))
+        raise UserError(printable(f"no {'pods' if store.cluster.node_infos else 'nodes'} in {_names(files)}: {hint}"))
     notes += [f"assumed that {what}" for what in sorted(assumed)]
     namespaces = {pod.shape.namespace for pod in store.cluster.pods.values()}
     if not namespaces:

@@ -7,6 +7,7 @@ import sys
 
 from extender import settings
 from extender.cli.output import say
+from extender.controller.undo import close_surge, drop_cost, edit_pod
 from extender.errors import ApiError, UserError
 from extender.kube.actions import Actions
 from extender.kube.client import Client, connect
@@ -15,7 +16,6 @@ from extender.kube.lease import suspend_leader
 from extender.model import kinds
 from extender.model.annotations import COST_MARK, SURGE
 from extender.model.fields import EMPTY, BadObject
-from extender.rebalance.undo import close_surge, drop_cost, edit_pod
 from extender.text import printable
 
 _SUSPENSION = 120.0

@@ -6,7 +6,7 @@ from extender.errors import ApiError, UserError
 from extender.kube.client import Client
 from extender.model.fields import Json
 from extender.model.kinds import CONFIG_MAP as CONFIG_MAPS
-from extender.rebalance.ledger import CONFIG_MAP
+from extender.planning.state import CONFIG_MAP
 
 
 async def find_state(client: Client, namespace: str) -> Json | None:

@@ -112,10 +112,10 @@ class SchedulerLease:
         self._client, self._reference = client, reference
         self._seen = _Sighting()
         self._problem: str | None = "it has not been read yet"
-        metrics.SCHEDULER_HAS_LEADER.set_function(lambda: self.doubt() is None)
+        metrics.SCHEDULER_HAS_LEADER.set_function(lambda: self.stale_reason() is None)
         metrics.REGISTRY.register(metrics.SCHEDULER_HAS_LEADER)
 
-    def doubt(self) -> str | None:
+    def stale_reason(self) -> str | None:
         if self._problem or not self._seen.held:
             return f"the scheduler's Lease {self._reference} is stale: {self._problem or 'nobody renews it'}"
         return None

@@ -56,9 +56,9 @@ class Spec(NamedTuple):
     affinity: tuple[PodTerm, ...] = ()
     anti_affinity: tuple[PodTerm, ...] = ()
     hard_spread: tuple[Spread, ...] = ()
-    node_wishes: tuple[tuple[int, NodeTerm], ...] = ()
-    affinity_wishes: tuple[tuple[int, PodTerm], ...] = ()
-    anti_affinity_wishes: tuple[tuple[int, PodTerm], ...] = ()
+    node_preferences: tuple[tuple[int, NodeTerm], ...] = ()
+    preferred_affinity: tuple[tuple[int, PodTerm], ...] = ()
+    preferred_anti_affinity: tuple[tuple[int, PodTerm], ...] = ()
     soft_spread: tuple[Spread, ...] = ()
 
     @property
@@ -77,8 +77,11 @@ def parse_spec(spec: Json, status: Json, namespace: str, labels: Mapping[str, st
         return tuple(_pod_term(term, namespace, labels) for term in side.get(_REQUIRED) or ())
 
     def preferred(side: Json) -> tuple[tuple[int, PodTerm], ...]:
-        wishes = side.get(_PREFERRED) or ()
-        return tuple((_weight(wish), _pod_term(wish["podAffinityTerm"], namespace, labels)) for wish in wishes)
+        preferences = side.get(_PREFERRED) or ()
+        return tuple(
+            (_weight(preference), _pod_term(preference["podAffinityTerm"], namespace, labels))
+            for preference in preferences
+        )
 
     def spread(*, soft: bool) -> tuple[Spread, ...]:
         chosen = [raw for raw in spreads if (raw.get("whenUnsatisfiable") == "ScheduleAnyway") == soft]
@@ -103,16 +106,16 @@ def parse_spec(spec: Json, status: Json, namespace: str, labels: Mapping[str, st
         affinity=required(to_pods),
         anti_affinity=required(from_pods),
         hard_spread=spread(soft=False),
-        node_wishes=tuple((_weight(w), parse_node_term(w["preference"])) for w in to_nodes.get(_PREFERRED) or ()),
-        affinity_wishes=preferred(to_pods),
-        anti_affinity_wishes=preferred(from_pods),
+        node_preferences=tuple((_weight(w), parse_node_term(w["preference"])) for w in to_nodes.get(_PREFERRED) or ()),
+        preferred_affinity=preferred(to_pods),
+        preferred_anti_affinity=preferred(from_pods),
         soft_spread=spread(soft=True),
     )
     return shared(parsed)
 
 
-def _weight(wish: Json) -> int:
-    return max(0, integer(wish.get("weight")))
+def _weight(preference: Json) -> int:
+    return max(0, integer(preference.get("weight")))
 
 
 def _toleration(raw: Json) -> Toleration:

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from extender.model.nodes import CORDON, ZONE, Node, NodeAffinity, Toleration, untolerated
 from extender.model.pods import Pod
-from extender.policy.mounts import Mounts
-from extender.policy.neighbours import Neighbours, broken
+from extender.policy.inter_pod import InterPodRules, broken
 from extender.policy.room import shortage
 from extender.policy.siblings import Siblings
+from extender.policy.volumes import VolumeRules
 from extender.state.catalog import Catalog
 from extender.state.cluster import Cluster
-from extender.state.nodes import UNHEALTHY, Group, Host, Selection
+from extender.state.nodes import UNHEALTHY, NodeGroup, NodeInfo, Selection
 
 
-class Admits(NamedTuple):
+class NodeFilter(NamedTuple):
     """The part of fit that depends on the node alone."""
 
     tolerations: tuple[Toleration, ...]
@@ -36,104 +36,104 @@ class Admits(NamedTuple):
         return None if self.volumes.matches(node) else "is outside the zone or node that the pod's volume is bound to"
 
 
-class Vacancies:
+class FullGroups:
     """Remembers which groups have no room for which pods, so that a full pool is searched once and not once a pod."""
 
     def __init__(self, cluster: Cluster, catalog: Catalog) -> None:
         self.cluster, self.catalog = cluster, catalog
-        self.full: dict[Group, set[Hashable]] = {}
+        self.full: dict[NodeGroup, set[Hashable]] = {}
 
-    def freed(self, group: Group) -> None:
+    def freed(self, group: NodeGroup) -> None:
         self.full.pop(group, None)
 
 
 class Fit:
     """For a Pending pod, or for the replacement of a running one. Holds until the cluster changes."""
 
-    def __init__(self, vacancies: Vacancies, pod: Pod, *, surge: bool = False) -> None:
-        cluster, spec = vacancies.cluster, pod.shape.spec
-        self._vacancies, self._cluster, self._pod, self._spec = vacancies, cluster, pod, spec
-        self.mounts = Mounts(cluster, vacancies.catalog, pod)
-        self.neighbours = Neighbours(cluster, vacancies.catalog, pod, surge=surge)
-        self.admits = Admits(spec.tolerations, spec.node_affinity, NodeAffinity(required=self.mounts.required))
-        self.searched: set[Group] = set()
+    def __init__(self, full_groups: FullGroups, pod: Pod, *, surge: bool = False) -> None:
+        cluster, spec = full_groups.cluster, pod.shape.spec
+        self._full_groups, self._cluster, self._pod, self._spec = full_groups, cluster, pod, spec
+        self.volumes = VolumeRules(cluster, full_groups.catalog, pod)
+        self.inter_pod = InterPodRules(cluster, full_groups.catalog, pod, surge=surge)
+        self.admits = NodeFilter(spec.tolerations, spec.node_affinity, NodeAffinity(required=self.volumes.required))
+        self.searched: set[NodeGroup] = set()
         self._admitted: Selection | None = None
         self._siblings = Siblings(cluster, pod) if pod.shape.rules.cap else None
         devices = "it claims devices, whose allocation we do not model" if spec.claims_devices else None
-        self.unknown = self.mounts.unknown or self.neighbours.unknown or devices
+        self.unknown = self.volumes.unknown or self.inter_pod.unknown or devices
 
-    def refusal(self, host: Host) -> str | None:
+    def refusal(self, info: NodeInfo) -> str | None:
         """Why not this node, even once its terminating pods have gone."""
-        gone = self._gone(host)
+        gone = self._gone(info)
         return (
-            self.admits.refusal(host.node)
-            or (f"reports {host.fault}" if host.fault else None)
-            or shortage(host, self._spec.requests, without=gone)
-            or self._conflict(host, gone)
+            self.admits.refusal(info.node)
+            or (f"reports {info.fault}" if info.fault else None)
+            or shortage(info, self._spec.requests, without=gone)
+            or self._conflict(info, gone)
         )
 
-    def held_by_terminating(self, host: Host) -> bool:
+    def held_by_terminating(self, info: NodeInfo) -> bool:
         """For a node with no refusal: does the pod fit only after a terminating pod has gone?"""
-        if host.terminating and (shortage(host, self._spec.requests) or self._conflict(host, ())):
+        if info.terminating and (shortage(info, self._spec.requests) or self._conflict(info, ())):
             return True
-        return broken(self.neighbours.passing, host.node) is not None
+        return broken(self.inter_pod.passing, info.node) is not None
 
-    def crowds_out(self, host: Host, others: Sequence[Pod]) -> bool:
+    def crowds_out(self, info: NodeInfo, others: Sequence[Pod]) -> bool:
         """Is there no room for this pod beside those, which are on their way to the node?"""
         ports = self._spec.host_ports
         if any(mine.clashes(port) for other in others for port in other.shape.spec.host_ports for mine in ports):
             return True
-        return shortage(host, self._spec.requests, without=self._gone(host), beside=others) is not None
+        return shortage(info, self._spec.requests, without=self._gone(info), beside=others) is not None
 
-    def likely(self, group: Group) -> Callable[[str], bool] | None:
+    def likely(self, group: NodeGroup) -> Callable[[str], bool] | None:
         """The quick half of `refusal`, as `Candidates`: it leaves out only nodes that are sure to be refused."""
         if self._admitted is None:
             self._admitted = self._cluster.nodes.select(self.admits)
-        admitted, hosts, requests = self._admitted, self._cluster.hosts, self._spec.requests
+        admitted, node_infos, requests = self._admitted, self._cluster.node_infos, self._spec.requests
         if group not in admitted.groups or group.health == UNHEALTHY:
             return None
         self.searched.add(group)
-        for domains, _ in self.neighbours.lasting:
+        for domains, _ in self.inter_pod.lasting:
             if domains.key == ZONE and group.zone and not domains.admits(group.zone):
                 return None
         need = (admitted, requests)
-        if need in self._vacancies.full.get(group, ()):
+        if need in self._full_groups.full.get(group, ()):
             return None
 
         def may_have_room(name: str) -> bool:
-            host = hosts[name]
-            enough_cpu = not requests.cpu or host.cpu + requests.cpu <= host.node.allocatable.cpu
-            return (enough_cpu or host.terminating > 0) and name in admitted.names
+            info = node_infos[name]
+            enough_cpu = not requests.cpu or info.cpu + requests.cpu <= info.node.allocatable.cpu
+            return (enough_cpu or info.terminating > 0) and name in admitted.names
 
-        for host in map(hosts.__getitem__, filter(may_have_room, group.names)):
-            if shortage(host, requests, without=_terminating(host)) is None:
+        for info in map(node_infos.__getitem__, filter(may_have_room, group.names)):
+            if shortage(info, requests, without=_terminating(info)) is None:
                 return may_have_room
-        self._vacancies.full.setdefault(group, set()).add(need)
+        self._full_groups.full.setdefault(group, set()).add(need)
         return None
 
     def allows(self, name: str) -> bool:
         """The other half, for a node that is `likely`. The pod's own node is not allowed."""
-        host = self._cluster.hosts[name]
-        gone = _terminating(host)
+        info = self._cluster.node_infos[name]
+        gone = _terminating(info)
         return not (
-            name == self._pod.node or shortage(host, self._spec.requests, without=gone) or self._conflict(host, gone)
+            name == self._pod.node or shortage(info, self._spec.requests, without=gone) or self._conflict(info, gone)
         )
 
-    def _gone(self, host: Host) -> list[Pod]:
-        if not host.terminating and host.node.name != self._pod.node:
+    def _gone(self, info: NodeInfo) -> list[Pod]:
+        if not info.terminating and info.node.name != self._pod.node:
             return []
-        return [pod for pod in host.pods if pod.terminating or pod.uid == self._pod.uid]
+        return [pod for pod in info.pods if pod.terminating or pod.uid == self._pod.uid]
 
-    def _conflict(self, host: Host, gone: Sequence[Pod]) -> str | None:
-        if self._siblings and self._siblings.at_cap(host.node.name):
+    def _conflict(self, info: NodeInfo, gone: Sequence[Pod]) -> str | None:
+        if self._siblings and self._siblings.at_cap(info.node.name):
             return f"is at the workload's cap of {self._siblings.cap} (evenkeel/max-per-node)"
-        if host.group.spot and self._pod.shape.rules.spot == "never":
+        if info.group.spot and self._pod.shape.rules.spot == "never":
             return "is a spot node (evenkeel/spot: never)"
         for mine in self._spec.host_ports:
-            if any(mine.clashes(port) for pod in host.pods for port in pod.shape.spec.host_ports if pod not in gone):
+            if any(mine.clashes(port) for pod in info.pods for port in pod.shape.spec.host_ports if pod not in gone):
                 return f"has host port {mine.port} in use"
-        return broken(self.neighbours.lasting, host.node) or self.mounts.over_limit(host, gone)
+        return broken(self.inter_pod.lasting, info.node) or self.volumes.over_limit(info, gone)
 
 
-def _terminating(host: Host) -> Sequence[Pod]:
-    return [pod for pod in host.pods if pod.terminating] if host.terminating else ()
+def _terminating(info: NodeInfo) -> Sequence[Pod]:
+    return [pod for pod in info.pods if pod.terminating] if info.terminating else ()

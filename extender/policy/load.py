@@ -2,7 +2,7 @@
 
 from extender.model.pods import Pod
 from extender.state.cluster import Cluster
-from extender.state.nodes import Entry, Group, Host, Size
+from extender.state.nodes import Entry, NodeGroup, NodeInfo, Size
 
 Load = tuple[float, int, str]  # The mean of the shares of CPU and memory in use, the number of pods, the node's name.
 
@@ -15,14 +15,14 @@ class NodeLoad:
     def __init__(self, cluster: Cluster, pod: Pod) -> None:
         self._spec, self._held = pod.shape.spec, cluster.pods.get(pod.uid)
 
-    def of(self, host: Host) -> Load:
-        weight, pods, name = host.entry
+    def of(self, info: NodeInfo) -> Load:
+        weight, pods, name = info.entry
         if (held := self._held) and held.node == name:
             scored = held.shape.spec.scored
-            weight, pods = weight - host.size.weigh(scored.cpu, scored.memory), pods - 1
-        return self._at(host.size, (weight, pods, name))
+            weight, pods = weight - info.size.weigh(scored.cpu, scored.memory), pods - 1
+        return self._at(info.size, (weight, pods, name))
 
-    def by_size(self, group: Group) -> list[tuple[Load, list[Entry]]]:
+    def by_size(self, group: NodeGroup) -> list[tuple[Load, list[Entry]]]:
         """The group's nodes of each size, with the load of the first of them. The lowest comes first."""
         return sorted([(self._at(size, order[0]), order) for size, order in group.by_size.items()])
 
@@ -30,14 +30,14 @@ class NodeLoad:
         (cpu, memory), (weight, pods, name), scored = size, entry, self._spec.scored
         return (weight + scored.cpu * memory + scored.memory * cpu) / (2 * cpu * memory), pods, name
 
-    def overfills(self, host: Host) -> bool:
+    def overfills(self, info: NodeInfo) -> bool:
         """Whether the pod fits by requests, but not once each container without a request counts for something."""
-        spec, room = self._spec, host.node.allocatable
-        cpu, memory = host.scored_cpu + spec.scored.cpu, host.scored_memory + spec.scored.memory
+        spec, room = self._spec, info.node.allocatable
+        cpu, memory = info.scored_cpu + spec.scored.cpu, info.scored_memory + spec.scored.memory
         if cpu <= room.cpu and memory <= room.memory:
             return False
-        asked_cpu, asked_memory = host.cpu + spec.requests.cpu, host.memory + spec.requests.memory
-        if (held := self._held) and held.node == host.node.name:
+        asked_cpu, asked_memory = info.cpu + spec.requests.cpu, info.memory + spec.requests.memory
+        if (held := self._held) and held.node == info.node.name:
             old = held.shape.spec
             cpu, memory = cpu - old.scored.cpu, memory - old.scored.memory
             asked_cpu, asked_memory = asked_cpu - old.requests.cpu, asked_memory - old.requests.memory

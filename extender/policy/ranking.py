@@ -11,15 +11,17 @@ from typing import NamedTuple
 
 from extender.model.pods import Pod
 from extender.policy.load import Load, NodeLoad
+from extender.policy.preferences import Preferences
 from extender.policy.siblings import Siblings
 from extender.policy.weights import Policy
-from extender.policy.wishes import Wishes
 from extender.state.cluster import Cluster
 from extender.state.node_kinds import RESERVED
-from extender.state.nodes import UNHEALTHY, Group, Host, name_of
+from extender.state.nodes import UNHEALTHY, NodeGroup, NodeInfo, name_of
 
 Merit = tuple[int, int, int, int]  # Health, safety rules broken, minus the wishes met, cost. Lower is better.
-Candidates = Callable[[Group], Callable[[str], bool] | None]  # A test for the group's nodes, or None if none will do.
+Candidates = Callable[
+    [NodeGroup], Callable[[str], bool] | None
+]  # A test for the group's nodes, or None if none will do.
 
 _first = itemgetter(0)
 _UNBEATABLE: Load = (-1.0, 0, "")
@@ -31,9 +33,9 @@ class Terms(NamedTuple):
     misses_floor: bool
     avoided_spot: bool
     gathers_on_spot: bool
-    node_wishes: int
-    neighbour_wishes: int
-    taint_wishes: int
+    node_preferences: int
+    pod_preferences: int
+    taint_preferences: int
     last_resort: bool
     full: bool
     price_rank: int
@@ -52,7 +54,7 @@ class Ranking:
         shape = pod.shape
         self.siblings = siblings = Siblings(cluster, pod)
         self._cluster, self._cost = cluster, policy.cost
-        self._wishes, self._load = Wishes(cluster, pod), NodeLoad(cluster, pod)
+        self._preferences, self._load = Preferences(cluster, pod), NodeLoad(cluster, pod)
         self._on_demand = cluster.nodes.on_demand
         self._needs_accelerator = shape.spec.needs_accelerator
         floor = policy.floor if shape.rules.floor is None else shape.rules.floor
@@ -60,26 +62,28 @@ class Ranking:
         self._below_floor = bool(shape.owner or shape.rules.floor) and siblings.on_demand < floor.of(siblings.total + 1)
         self._undisturbable = shape.undisturbable and not ignoring_spot_risk
         self._avoids_spot = shape.avoids_spot and not ignoring_spot_risk
-        sole = None if ignoring_spot_risk else cluster.hosts.get(siblings.sole_node())
+        sole = None if ignoring_spot_risk else cluster.node_infos.get(siblings.sole_node())
         self._sole_spot_node = sole.node.name if sole and sole.group.spot else ""
         self.minds_spot_risk = bool(self._undisturbable or self._avoids_spot or self._sole_spot_node)
         self._at_risk = self._below_floor or self.minds_spot_risk
 
-    def standing(self, host: Host) -> tuple[Merit, Load]:
-        return self.merit(host), self._load.of(host)
+    def standing(self, info: NodeInfo) -> tuple[Merit, Load]:
+        return self.merit(info), self._load.of(info)
 
-    def merit(self, host: Host) -> Merit:
-        node, group, wishes = host.node, host.group, self._wishes
-        met = wishes.for_node(node) + wishes.for_neighbours(node) if wishes.vary else 0
-        met += wishes.for_taints(group) if group.soft_taints else 0
-        return self._merit(group.health, group, node.name, met, self._load.overfills(host))
+    def merit(self, info: NodeInfo) -> Merit:
+        node, group, preferences = info.node, info.group, self._preferences
+        met = preferences.for_node(node) + preferences.for_pods(node) if preferences.vary else 0
+        met += preferences.for_taints(group) if group.soft_taints else 0
+        return self._merit(group.health, group, node.name, met, self._load.overfills(info))
 
-    def grounds(self, host: Host) -> Merit:
+    def grounds(self, info: NodeInfo) -> Merit:
         """The merit without what is never the reason for a move: suspicion, taints, wishes about other pods, load."""
-        node, group, wishes = host.node, host.group, self._wishes
-        return self._merit(group.health == UNHEALTHY, group, node.name, wishes.for_node(node) if wishes.vary else 0)
+        node, group, preferences = info.node, info.group, self._preferences
+        return self._merit(
+            group.health == UNHEALTHY, group, node.name, preferences.for_node(node) if preferences.vary else 0
+        )
 
-    def price_rank(self, group: Group, full: bool = False) -> int:
+    def price_rank(self, group: NodeGroup, full: bool = False) -> int:
         """Reserved nodes, the cheap pools, on-demand nodes, full nodes; then the same again for the last resorts."""
         if self._undisturbable:  # A cheap pool may be spot capacity under a label that we do not know.
             rank = 1 if full else RESERVED if group.reserved else 0
@@ -87,20 +91,20 @@ class Ranking:
             rank = self._on_demand + 1 if full else group.pool
         return rank + self._on_demand + 3 if self._is_last_resort(group) else rank
 
-    def terms(self, host: Host) -> Terms:
-        node, group, wishes = host.node, host.group, self._wishes
-        full = self._load.overfills(host)
+    def terms(self, info: NodeInfo) -> Terms:
+        node, group, preferences = info.node, info.group, self._preferences
+        full = self._load.overfills(info)
         return Terms(
             *self._risks(group, node.name),
-            node_wishes=wishes.for_node(node),
-            neighbour_wishes=wishes.for_neighbours(node),
-            taint_wishes=wishes.for_taints(group),
+            node_preferences=preferences.for_node(node),
+            pod_preferences=preferences.for_pods(node),
+            taint_preferences=preferences.for_taints(group),
             last_resort=self._is_last_resort(group),
             full=full,
             price_rank=self.price_rank(group, full),
             on_node=self.siblings.on_node(node.name),
             in_zone=self.siblings.in_zone(group.zone),
-            load=self._load.of(host)[0],
+            load=self._load.of(info)[0],
         )
 
     def best(
@@ -110,13 +114,13 @@ class Ranking:
         allows: Callable[[str], bool] | None = None,
         better_than: Merit | None = None,
         by_grounds: bool = False,
-    ) -> Host | None:
+    ) -> NodeInfo | None:
         """The candidate with the lowest standing. `by_grounds` compares the grounds in place of the merit.
 
         With `better_than`, only a node of strictly lower merit will do. `allows` narrows the candidates by a test that
         is too dear to put to all of them.
         """
-        winner: Host | None = None
+        winner: NodeInfo | None = None
         merit, load = better_than, _UNBEATABLE
         for bound, group in self._bounds(by_grounds):
             if merit is not None and (bound > merit or (bound == merit and winner is None)):
@@ -128,59 +132,61 @@ class Ranking:
                 if bound == merit and least > load:
                     break
                 if found := self._best_of(filter(offered, map(name_of, order)), bound, allows, by_grounds):
-                    offer, host = found
-                    offer_load = least if host.filed is order[0] else self._load.of(host)
+                    offer, info = found
+                    offer_load = least if info.filed is order[0] else self._load.of(info)
                     if merit is None or (offer, offer_load) < (merit, load):
-                        winner, merit, load = host, offer, offer_load
+                        winner, merit, load = info, offer, offer_load
         return winner
 
     def _best_of(
         self, names: Iterable[str], bound: Merit, allows: Callable[[str], bool] | None, by_grounds: bool
-    ) -> tuple[Merit, Host] | None:
+    ) -> tuple[Merit, NodeInfo] | None:
         """The first node of the lowest merit, among nodes of one group and size that come least loaded first."""
-        hosts, by_node, own_node = self._cluster.hosts, self.siblings.by_node, self.siblings.own_node
-        overfills, vary = self._load.overfills, self._wishes.vary
+        node_infos, by_node, own_node = self._cluster.node_infos, self.siblings.by_node, self.siblings.own_node
+        overfills, vary = self._load.overfills, self._preferences.vary
         found = None
         # Once only cost is left to gain, a node has to have fewer replicas, or room where the one found has none.
         crowd_to_beat, found_full = math.inf, False
         for name in names:
             crowd = by_node.get(name, 0) - (name == own_node)
-            if crowd >= crowd_to_beat and (not found_full or overfills(hosts[name])):
+            if crowd >= crowd_to_beat and (not found_full or overfills(node_infos[name])):
                 continue
-            host = hosts[name]
-            full = not by_grounds and overfills(host)
-            merit = bound if not (crowd or vary or full) else self.grounds(host) if by_grounds else self.merit(host)
+            info = node_infos[name]
+            full = not by_grounds and overfills(info)
+            merit = bound if not (crowd or vary or full) else self.grounds(info) if by_grounds else self.merit(info)
             if (found is None or merit < found[0]) and (allows is None or allows(name)):
-                found = merit, host
+                found = merit, info
                 if merit == bound:
                     break
                 if merit[:3] == bound[:3]:
                     crowd_to_beat, found_full = crowd, full
         return found
 
-    def _bounds(self, by_grounds: bool) -> list[tuple[Merit, Group]]:
+    def _bounds(self, by_grounds: bool) -> list[tuple[Merit, NodeGroup]]:
         """Each group with a merit that none of its nodes can beat, the most promising first."""
-        wishes, bounds = self._wishes, []
+        preferences, bounds = self._preferences, []
         for group in self._cluster.nodes.groups():
             most = 0
-            if wishes.vary or group.soft_taints:
-                most = wishes.most_for_nodes(group)
+            if preferences.vary or group.soft_taints:
+                most = preferences.most_for_nodes(group)
                 if not by_grounds:
-                    most += wishes.most_for_neighbours(group) + wishes.for_taints(group)
+                    most += preferences.most_for_pods(group) + preferences.for_taints(group)
             health = group.health == UNHEALTHY if by_grounds else group.health
             bounds.append((self._merit(health, group, None, most), group))
         bounds.sort(key=_first)
         return bounds
 
-    def _merit(self, health: int, group: Group, name: str | None, wishes_met: int, full: bool = False) -> Merit:
+    def _merit(
+        self, health: int, group: NodeGroup, name: str | None, preferences_met: int, full: bool = False
+    ) -> Merit:
         """With no name, for a node of the group that holds no replica."""
         siblings = self.siblings
         ordinary = not (full or self._undisturbable or group.virtual or group.accelerated)
         rank = group.pool if ordinary else self.price_rank(group, full)
         cost = self._cost(rank, siblings.on_node(name) if name else 0, siblings.in_zone(group.zone))
-        return health, sum(self._risks(group, name)) if self._at_risk else 0, -wishes_met, cost
+        return health, sum(self._risks(group, name)) if self._at_risk else 0, -preferences_met, cost
 
-    def _risks(self, group: Group, name: str | None) -> tuple[bool, bool, bool]:
+    def _risks(self, group: NodeGroup, name: str | None) -> tuple[bool, bool, bool]:
         """The safety rules: the floor, keeping off spot, and not having every replica on one spot node."""
         return (
             self._below_floor and not group.counts_for_floor,
@@ -188,7 +194,7 @@ class Ranking:
             name == self._sole_spot_node,
         )
 
-    def _is_last_resort(self, group: Group) -> bool:
+    def _is_last_resort(self, group: NodeGroup) -> bool:
         return group.virtual or (group.accelerated and not self._needs_accelerator)
 
 
@@ -196,5 +202,5 @@ def among(names: set[str]) -> Candidates:
     return lambda group: names.__contains__
 
 
-def healthy(group: Group) -> Callable[[str], bool] | None:
+def healthy(group: NodeGroup) -> Callable[[str], bool] | None:
     return None if group.health else bool

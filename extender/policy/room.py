@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 from extender.model.pods import Pod
 from extender.model.resources import Resources
-from extender.state.nodes import Host
+from extender.state.nodes import NodeInfo
 
 
-def shortage(host: Host, requests: Resources, *, without: Sequence[Pod] = (), beside: Sequence[Pod] = ()) -> str | None:
+def shortage(
+    info: NodeInfo, requests: Resources, *, without: Sequence[Pod] = (), beside: Sequence[Pod] = ()
+) -> str | None:
     """What the node would lack, were the pods `without` gone from it and the pods `beside` on it."""
-    allocatable = host.node.allocatable
-    cpu, memory = allocatable.cpu - host.cpu, allocatable.memory - host.memory
+    allocatable = info.node.allocatable
+    cpu, memory = allocatable.cpu - info.cpu, allocatable.memory - info.memory
     for sign, pods in ((1, without), (-1, beside)):
         for pod in pods:
             cpu += sign * pod.shape.spec.requests.cpu
@@ -22,11 +24,11 @@ def shortage(host: Host, requests: Resources, *, without: Sequence[Pod] = (), be
         return f"has no room: {max(cpu, 0) / 1000:g} CPU is free and the pod needs {requests.cpu / 1000:g}"
     if requests.memory and requests.memory > memory:
         return f"has no room: {max(memory, 0) >> 20}Mi of memory is free and the pod needs {requests.memory >> 20}Mi"
-    if len(host.pods) - len(without) + len(beside) >= host.node.max_pods:
-        return f"has no room: it takes {host.node.max_pods} pods at most"
+    if len(info.pods) - len(without) + len(beside) >= info.node.max_pods:
+        return f"has no room: it takes {info.node.max_pods} pods at most"
     if requests.other:
         free = Counter(dict(allocatable.other))
-        for sign, pods in ((-1, host.pods), (1, without), (-1, beside)):
+        for sign, pods in ((-1, info.pods), (1, without), (-1, beside)):
             for pod in pods:
                 for name, amount in pod.shape.spec.requests.other:
                     free[name] += sign * amount

@@ -20,9 +20,9 @@ class Siblings:
         self.total = replicas.live - counted  # Bound or not.
         self.by_node, self.by_zone = replicas.by_node, replicas.by_zone  # These two include the pod.
         self.own_node = held.node if held and counted else ""
-        own_host = cluster.hosts.get(self.own_node)
-        self.own_zone = own_host.group.zone if own_host else None
-        self.on_demand = replicas.on_demand - bool(own_host and own_host.group.counts_for_floor)
+        own_info = cluster.node_infos.get(self.own_node)
+        self.own_zone = own_info.group.zone if own_info else None
+        self.on_demand = replicas.on_demand - bool(own_info and own_info.group.counts_for_floor)
 
     def on_node(self, name: str) -> int:
         return self.by_node.get(name, 0) - (name == self.own_node)

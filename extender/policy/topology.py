@@ -53,8 +53,8 @@ def count_live(
         else:
             counts = tally.live.copy()
         for pod in left_out:
-            host = cluster.hosts.get(pod.node) if pod.shape in tally.shapes else None
-            if host and (own := tally.domain(host.node)) is not None:
+            info = cluster.node_infos.get(pod.node) if pod.shape in tally.shapes else None
+            if info and (own := tally.domain(info.node)) is not None:
                 bump(counts, own, -1)
     return counts
 
@@ -73,7 +73,7 @@ def within_skew(
     counts = (
         count_live(cluster, cluster.selected_by(spread.term), key, without, eligible) if selector.requirements else {}
     )
-    domains = cluster.nodes.select(eligible).domains(key, cluster.hosts)
+    domains = cluster.nodes.select(eligible).domains(key, cluster.node_infos)
     fewest = min(counts.values()) if counts and len(counts) == domains >= spread.min_domains else 0
     most = fewest + spread.max_skew - selector.matches(shape.labels)
     over = {value for value, count in counts.items() if count > most} if most else counts

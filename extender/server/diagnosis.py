@@ -6,7 +6,7 @@ from time import monotonic, time
 from extender import metrics
 from extender.model.pods import Pod
 from extender.scheduler_config import WEIGHT
-from extender.server.wire import Ask
+from extender.server.wire import ExtenderArgs
 from extender.settings import Settings
 from extender.state.store import Store
 
@@ -30,15 +30,15 @@ class Diagnosis:
         self._rotations = 0
         self._logged: dict[str, str] = {}
 
-    def heard(self, ask: Ask) -> None:
+    def heard(self, args: ExtenderArgs) -> None:
         self.last_call = time()
-        self._full_nodes = ask.nodes is not None
-        if ask.pod:
-            self._watch_for_sampling(ask.pod, ask.names)
-            for problem in ask.pod.shape.rules.problems:
-                owner = ask.pod.shape.owner
+        self._full_nodes = args.nodes is not None
+        if args.pod:
+            self._watch_for_sampling(args.pod, args.names)
+            for problem in args.pod.shape.rules.problems:
+                owner = args.pod.shape.owner
                 self._report(
-                    f"{ask.pod.shape.namespace}/{owner.name if owner else ask.pod.name}"[:320] + f": {problem}"
+                    f"{args.pod.shape.namespace}/{owner.name if owner else args.pod.name}"[:320] + f": {problem}"
                 )
 
     def review(self, *, synced: bool) -> None:
@@ -68,7 +68,7 @@ class Diagnosis:
 
     def _empty_pools(self) -> str | None:
         nodes = self._store.cluster.nodes
-        return self._settings.empty_pools(group.pool for group in nodes.groups()) if nodes.hosts else None
+        return self._settings.empty_pools(group.pool for group in nodes.groups()) if nodes.node_infos else None
 
     def _overruled(self) -> str | None:
         recent = self._store.assumptions.overruled
@@ -82,7 +82,7 @@ class Diagnosis:
             before, size, probes = self._previous
             if before.uid == pod.uid:
                 return
-            if len(names) > size or len(names) >= len(self._store.cluster.hosts):
+            if len(names) > size or len(names) >= len(self._store.cluster.node_infos):
                 self._rotations = 0
             elif len(names) == size and self._rotations < 3 and before.shape.spec == pod.shape.spec:
                 self._rotations += any(name not in names for name in probes)

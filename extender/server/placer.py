@@ -9,7 +9,7 @@ from extender.policy.scope import left_alone
 from extender.policy.siblings import Siblings
 from extender.server.wire import Victims
 from extender.settings import Settings
-from extender.state.nodes import SUSPECT, Host
+from extender.state.nodes import SUSPECT, NodeInfo
 from extender.state.store import Store
 
 
@@ -67,14 +67,14 @@ class Placer:
 
     def _refusals(self, pod: Pod, names: Iterable[str], *, cap: bool = True) -> dict[str, str]:
         """By the two rules that can leave a pod Pending."""
-        rules, hosts, refused = pod.shape.rules, self._cluster.hosts, dict[str, str]()
+        rules, node_infos, refused = pod.shape.rules, self._cluster.node_infos, dict[str, str]()
         if rules.cap and cap:
             siblings = Siblings(self._cluster, pod)
             why = f"node(s) already run {rules.cap} replica(s) of this workload (evenkeel/max-per-node)"
             refused |= dict.fromkeys(filter(siblings.at_cap, siblings.by_node.keys() & names), why)
         if rules.spot == "never" and self._settings.spot_nodes:
             # A node that we have not seen yet may be one too.
-            spot = (name for name in names if name not in hosts or hosts[name].group.spot)
+            spot = (name for name in names if name not in node_infos or node_infos[name].group.spot)
             refused |= dict.fromkeys(spot, "node(s) are spot nodes, which this pod never uses (evenkeel/spot)")
         return refused
 
@@ -83,28 +83,34 @@ class Placer:
             offered = offered.difference(refused) or offered
         tried = self._assumptions.tried(pod.uid)
         ranking = Ranking(self._cluster, self._settings.policy, pod)
-        if host := ranking.best(among(offered.difference(tried) if tried else offered)):
+        if info := ranking.best(among(offered.difference(tried) if tried else offered)):
             if self._health.suspects:
-                host = self._trial(pod, ranking, host, offered, tried) or host
-                self._health.placed_on(host.node.name)
-            return host.node.name
+                info = self._trial(pod, ranking, info, offered, tried) or info
+                self._health.placed_on(info.node.name)
+            return info.node.name
         return next((name for name in tried if name in offered), None)  # All have been tried, so go round again.
 
-    def _trial(self, pod: Pod, ranking: Ranking, winner: Host, offered: set[str], tried: Container[str]) -> Host | None:
+    def _trial(
+        self, pod: Pod, ranking: Ranking, winner: NodeInfo, offered: set[str], tried: Container[str]
+    ) -> NodeInfo | None:
         """A node on trial that would beat the winner if it were well, for a pod that can be risked there.
 
         That is one of a burst, with a sibling starting on a healthy node and none on a suspect one. So no workload is
         staked on the node, the sibling will be a witness, and the replacement of a pod that we move is never chosen.
         """
 
-        def but_for_health(host: Host) -> tuple[tuple[int, ...], Load]:
-            merit, load = ranking.standing(host)
+        def but_for_health(info: NodeInfo) -> tuple[tuple[int, ...], Load]:
+            merit, load = ranking.standing(info)
             return merit[1:], load
 
-        hosts, owner = self._cluster.hosts, pod.shape.owner
-        on_trial = [hosts[name] for name in self._health.on_trial() if name in offered and name not in tried]
-        best = min([winner, *(host for host in on_trial if host.group.health == SUSPECT)], key=but_for_health)
+        node_infos, owner = self._cluster.node_infos, pod.shape.owner
+        on_trial = [node_infos[name] for name in self._health.on_trial() if name in offered and name not in tried]
+        best = min([winner, *(info for info in on_trial if info.group.health == SUSPECT)], key=but_for_health)
         if best is winner or owner is None or any(map(ranking.siblings.on_node, self._health.suspects)):
             return None
         starting = (other for other in self._cluster.replicas_of(owner.uid) if other.ready_since is None)
-        return best if any(other.node in hosts and not hosts[other.node].group.health for other in starting) else None
+        return (
+            best
+            if any(other.node in node_infos and not node_infos[other.node].group.health for other in starting)
+            else None
+        )

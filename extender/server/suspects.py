@@ -19,7 +19,7 @@ async def watch_node_health(store: Store, freshness: Freshness, pacer: Pacer, st
     told: set[str] = set()
     while True:
         started = monotonic()
-        if freshness.doubt(placing=True) is None:  # Behind a broken watch, every new pod looks stuck.
+        if freshness.stale_reason(placing=True) is None:  # Behind a broken watch, every new pod looks stuck.
             await pacer.run(store.health.review(time(), start_timeout))
         suspects = store.health.suspects
         for name in suspects.keys() - told:

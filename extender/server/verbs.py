@@ -15,7 +15,7 @@ from extender.pacing import Pacer
 from extender.server import wire
 from extender.server.diagnosis import Diagnosis
 from extender.server.placer import Placer
-from extender.server.wire import Ask, BadRequest
+from extender.server.wire import BadRequest, ExtenderArgs
 from extender.state.freshness import Freshness
 
 log = logging.getLogger(__name__)
@@ -42,21 +42,21 @@ class Verbs:
         return [web.post(f"/{verb}", self._handler(verb, answer)) for verb, answer in answers.items()]
 
     async def filter(self, body: bytes) -> bytes:
-        ask = self._ask("filter", body)
-        passed, refused = ask.names, dict[str, str]()
-        if pod := self._ours(ask.pod):
+        args = self._parse("filter", body)
+        passed, refused = args.names, dict[str, str]()
+        if pod := self._ours(args.pod):
             try:
-                passed, refused = await self._filter(pod, ask.names)
+                passed, refused = await self._filter(pod, args.names)
             except Exception:
                 self._failed("filter")
-        return wire.filter_reply(ask, passed, refused)
+        return wire.filter_reply(args, passed, refused)
 
     async def _filter(self, pod: Pod, names: list[str]) -> tuple[list[str], dict[str, str]]:
         """A pod that we refuse everywhere is not tried again until the cluster changes, so be sure of it first."""
         passed, refused = self._placer.filter(pod, names, monotonic())
         if passed or not refused:
             return passed, refused
-        if self._freshness.doubt(placing=True):
+        if self._freshness.stale_reason(placing=True):
             return self._placer.filter(pod, names, monotonic(), cap=False)  # It may count pods that are gone.
         if monotonic() < self._impatient_until or self._placer.has_seen(pod, names):
             return passed, refused
@@ -64,14 +64,14 @@ class Verbs:
         return self._placer.filter(pod, names, monotonic())
 
     async def prioritize(self, body: bytes) -> bytes:
-        ask = self._ask("prioritize", body)
+        args = self._parse("prioritize", body)
         winner = None
-        if pod := self._ours(ask.pod):
+        if pod := self._ours(args.pod):
             try:
-                winner = self._placer.prioritize(pod, ask.names, monotonic())
+                winner = self._placer.prioritize(pod, args.names, monotonic())
             except Exception:
                 self._failed("prioritize")
-        return wire.prioritize_reply(ask, winner)
+        return wire.prioritize_reply(args, winner)
 
     async def preempt(self, body: bytes) -> bytes:
         asked, victims = wire.parse_preemption(body)
@@ -82,12 +82,12 @@ class Verbs:
                 self._failed("preempt")
         return wire.preempt_reply(victims)
 
-    def _ask(self, verb: str, body: bytes) -> Ask:
-        ask = wire.parse_ask(body)
-        self._diagnosis.heard(ask)
-        if ask.unreadable and self._count(verb, "unreadable-pod"):
-            log.warning(f"answered without an opinion about a pod that we cannot read: {ask.unreadable}")
-        return ask
+    def _parse(self, verb: str, body: bytes) -> ExtenderArgs:
+        args = wire.parse_args(body)
+        self._diagnosis.heard(args)
+        if args.unreadable and self._count(verb, "unreadable-pod"):
+            log.warning(f"answered without an opinion about a pod that we cannot read: {args.unreadable}")
+        return args
 
     def _ours(self, pod: Pod | None) -> Pod | None:
         return pod if pod and self._freshness.good_for_placing and self._placer.minds(pod) else None

@@ -24,7 +24,7 @@ class BadRequest(Exception):
         self.status = status
 
 
-class Ask(NamedTuple):
+class ExtenderArgs(NamedTuple):
     """A `filter` or `prioritize` call."""
 
     pod: Pod | None  # None if we cannot read it. That is no reason to keep it from running.
@@ -39,7 +39,7 @@ class Victims(NamedTuple):
     budget_violations: int
 
 
-def parse_ask(body: bytes) -> Ask:
+def parse_args(body: bytes) -> ExtenderArgs:
     fields = _decode(body)
     names, nodes = fields.get("nodenames"), None
     if names is None:
@@ -60,7 +60,7 @@ def parse_ask(body: bytes) -> Ask:
     if len(letters) > MAX_NAME * MAX_NODES:
         raise BadRequest(f"node names are at most {MAX_NAME} characters long", 413)
     pod, unreadable = _pod(fields, len(body))
-    return Ask(pod, names, nodes, unreadable, len(orjson.dumps(letters)) == len(letters) + 2)
+    return ExtenderArgs(pod, names, nodes, unreadable, len(orjson.dumps(letters)) == len(letters) + 2)
 
 
 def parse_preemption(body: bytes) -> tuple[Pod | None, dict[str, Victims]]:
@@ -82,11 +82,11 @@ def parse_preemption(body: bytes) -> tuple[Pod | None, dict[str, Victims]]:
     return _pod(fields, len(body))[0], victims
 
 
-def filter_reply(ask: Ask, passed: list[str], refused: Mapping[str, str]) -> bytes:
+def filter_reply(args: ExtenderArgs, passed: list[str], refused: Mapping[str, str]) -> bytes:
     reply: Json = {"Nodes": None, "NodeNames": passed, "FailedNodes": {}}
-    if ask.nodes is not None:
+    if args.nodes is not None:
         keep = set(passed)
-        items = [node for name, node in zip(ask.names, ask.nodes, strict=True) if name in keep]
+        items = [node for name, node in zip(args.names, args.nodes, strict=True) if name in keep]
         reply |= {"Nodes": {"items": items}, "NodeNames": None}
     try:
         # Unresolvable, because preemption would look for victims on the node and never ask this filter again.
@@ -95,10 +95,10 @@ def filter_reply(ask: Ask, passed: list[str], refused: Mapping[str, str]) -> byt
         raise BadRequest(f"the nodes are nested more than {MAX_DEPTH} deep") from None
 
 
-def prioritize_reply(ask: Ask, winner: str | None) -> bytes:
+def prioritize_reply(args: ExtenderArgs, winner: str | None) -> bytes:
     """The top score for the winner, which is one of the names, and 0 for the rest."""
-    names = ask.names
-    if not names or not ask.plain_names:
+    names = args.names
+    if not names or not args.plain_names:
         return orjson.dumps([{"Host": name, "Score": TOP_SCORE if name == winner else 0} for name in names])
     # One join of the names is far cheaper than a dict a node. What differs is put into the names beforehand.
     hosts = names.copy()

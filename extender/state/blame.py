@@ -79,15 +79,17 @@ def weigh(cluster: Cluster, workload: tuple[str, str], failures: list[Failure]) 
     latest = max(youngest.values(), default=float("-inf"))
     # We send a workload to the cheap pools ourselves, and all of those nodes may share one fault. Elsewhere, failing on
     # several nodes is the workload's own doing.
-    hosts = [host for host in map(cluster.hosts.get, {f.node for f in failures}) if host and not host.node.trouble]
-    fails_anywhere = len(hosts) > 1 and any(host.group.pool == cluster.nodes.on_demand for host in hosts)
+    node_infos = [
+        info for info in map(cluster.node_infos.get, {f.node for f in failures}) if info and not info.node.trouble
+    ]
+    fails_anywhere = len(node_infos) > 1 and any(info.group.pool == cluster.nodes.on_demand for info in node_infos)
 
     spent: Counter[str] = Counter()
     for failure in failures:
         weights, born = _WEIGHTS[failure.symptom], failure.created - _SAME_BURST
         runs_here = failure.symptom is not Symptom.REJECTED and youngest.get(failure.node, float("-inf")) >= born
         # A witness that has finished or been deleted still counts, unless the workload now fails elsewhere too.
-        failure.witnessed = (latest >= born or (failure.witnessed and len(hosts) == 1)) and not runs_here
+        failure.witnessed = (latest >= born or (failure.witnessed and len(node_infos) == 1)) and not runs_here
         if failure.witnessed:
             weight = weights.with_witness
         elif runs_here or fails_anywhere:

@@ -13,7 +13,7 @@ from extender.model.selectors import Selector
 from extender.model.spec import PodTerm
 from extender.state.labels import SelectorIndex, ShapeIndex
 from extender.state.node_kinds import NodeKinds
-from extender.state.nodes import Host, NodeIndex, NodeTest, Suspicion
+from extender.state.nodes import NodeIndex, NodeInfo, NodeTest, Suspicion
 from extender.state.tallies import Selected, Tallies, Tally, bump
 
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
@@ -36,7 +36,7 @@ class Replicas:
 class Cluster:
     def __init__(self, kinds: NodeKinds) -> None:
         self.nodes = NodeIndex(kinds)
-        self.hosts = self.nodes.hosts
+        self.node_infos = self.nodes.node_infos
         self.pods: dict[str, Pod] = {}
         self.owners: dict[str, Replicas] = {}
         self.unbound: dict[str, Pod] = {}
@@ -67,25 +67,25 @@ class Cluster:
 
     def put_node(self, node: Node, suspicion: Suspicion | None = None) -> None:
         self.remove_node(node.name)
-        host = self.nodes.add(node, suspicion)
+        info = self.nodes.add(node, suspicion)
         for pod in self._homeless.pop(node.name, ()):
-            self._count_on(host, pod, 1)
+            self._count_on(info, pod, 1)
 
     def remove_node(self, name: str) -> None:
-        if (host := self.hosts.get(name)) is not None:
-            if host.pods:
-                self._homeless[name] = list(host.pods)
+        if (info := self.node_infos.get(name)) is not None:
+            if info.pods:
+                self._homeless[name] = list(info.pods)
                 for pod in self._homeless[name]:
-                    self._count_on(host, pod, -1)
+                    self._count_on(info, pod, -1)
             self.nodes.remove(name)
 
     def reclassify(self, kinds: NodeKinds) -> None:
-        hosts = list(self.hosts.values())
-        for host in hosts:
-            self.remove_node(host.node.name)
+        node_infos = list(self.node_infos.values())
+        for info in node_infos:
+            self.remove_node(info.node.name)
         self.nodes.kinds = kinds
-        for host in hosts:
-            self.put_node(host.node, host.suspicion)
+        for info in node_infos:
+            self.put_node(info.node, info.suspicion)
 
     def pods_shaped(self, shape: Shape) -> Iterable[Pod]:
         return self._by_shape[shape].values()
@@ -113,8 +113,8 @@ class Cluster:
                 tally = Tally(subject, key, test)
                 for shape in shapes:
                     for pod in self.pods_shaped(shape):
-                        if host := self.hosts.get(pod.node):
-                            tally.count(host.node, pod, 1)
+                        if info := self.node_infos.get(pod.node):
+                            tally.count(info.node, pod, 1)
                 self._tallies.keep(tally, shapes)
                 yield tally
 
@@ -183,8 +183,8 @@ class Cluster:
             _enrol(self.released, pod, change)
         if not node:
             _enrol(self.unbound, pod, change)
-        elif host := self.hosts.get(node):
-            self._count_on(host, pod, change)
+        elif info := self.node_infos.get(node):
+            self._count_on(info, pod, change)
         elif change > 0:
             self._homeless.setdefault(node, []).append(pod)
         else:
@@ -192,14 +192,14 @@ class Cluster:
             if not self._homeless[node]:
                 del self._homeless[node]
 
-    def _count_on(self, host: Host, pod: Pod, change: int) -> None:
-        host.count(pod, change)
-        self.nodes.unsorted.add(host)
+    def _count_on(self, info: NodeInfo, pod: Pod, change: int) -> None:
+        info.count(pod, change)
+        self.nodes.unsorted.add(info)
         for tally in self._tallies.by_shape.get(pod.shape, ()):
-            tally.count(host.node, pod, change)
+            tally.count(info.node, pod, change)
         owner = pod.shape.owner
         if owner and not pod.terminating:
-            replicas, group = self.owners[owner.uid], host.group
+            replicas, group = self.owners[owner.uid], info.group
             bump(replicas.by_zone, group.zone, change)
             self.replicas_by_pool[group.pool] += change
             if group.counts_for_floor:

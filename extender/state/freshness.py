@@ -29,7 +29,7 @@ class Freshness:
     def good_for_placing(self) -> bool:
         return all(source.synced and source.staleness < GIVE_UP_AFTER for source in self._essential)
 
-    def doubt(self, *, placing: bool = False) -> str | None:
+    def stale_reason(self, *, placing: bool = False) -> str | None:
         """Why nothing may be evicted on the strength of this cache. With `placing`, why it is not ready."""
         for source in self._essential if placing else self.sources:
             optional = source.kind is kinds.NAMESPACE and not source.synced and source.problem

@@ -17,7 +17,7 @@ from extender.model.pods import Pod
 from extender.model.setbacks import Symptom
 from extender.state.blame import ENOUGH, Failure, total, weigh
 from extender.state.cluster import Cluster
-from extender.state.nodes import Host, Suspicion
+from extender.state.nodes import NodeInfo, Suspicion
 
 # These three are in start timeouts.
 _FIRST_WAIT, _LONGEST_WAIT = 5, 160
@@ -109,34 +109,34 @@ class NodeHealth:
             if any(failure.overdue for failure in failures):
                 yield from weigh(self._cluster, workload, failures)
         for name, failures in by_node.items():
-            host = self._cluster.hosts.get(name)
-            if host and not host.node.trouble:
-                self._judge(host, failures, now, start_timeout)
+            info = self._cluster.node_infos.get(name)
+            if info and not info.node.trouble:
+                self._judge(info, failures, now, start_timeout)
             yield
 
     def _lost_race(self, pod: Pod) -> bool:
         """Whether the kubelet was right to reject the pod, because other pods had taken the room."""
-        host = self._cluster.hosts.get(pod.node)
-        if host is None or pod.setback is None or pod.setback.symptom is not Symptom.REJECTED:
+        info = self._cluster.node_infos.get(pod.node)
+        if info is None or pod.setback is None or pod.setback.symptom is not Symptom.REJECTED:
             return False
-        room, needs = host.node.allocatable, pod.shape.spec.requests
-        too_large = host.cpu + needs.cpu > room.cpu or host.memory + needs.memory > room.memory
-        return too_large or len(host.pods) >= host.node.max_pods
+        room, needs = info.node.allocatable, pod.shape.spec.requests
+        too_large = info.cpu + needs.cpu > room.cpu or info.memory + needs.memory > room.memory
+        return too_large or len(info.pods) >= info.node.max_pods
 
     def _has_lapsed(self, uid: str, failure: Failure, now: float, start_timeout: float) -> bool:
         if not failure.present:
             if failure.node in self.suspects:
                 return False
-            host = self._cluster.hosts.get(failure.node)  # A list shows again the pods that it rejected long ago.
-            return failure.since < max(now - _REMEMBERED_FOR * start_timeout, host.node.changed_at if host else 0.0)
+            info = self._cluster.node_infos.get(failure.node)  # A list shows again the pods that it rejected long ago.
+            return failure.since < max(now - _REMEMBERED_FOR * start_timeout, info.node.changed_at if info else 0.0)
         pod = self._cluster.pods.get(uid)
         return pod is None or (pod.ready_since is not None and now - pod.ready_since >= start_timeout)
 
-    def _judge(self, host: Host, failures: list[Failure], now: float, start_timeout: float) -> None:
-        name = host.node.name
+    def _judge(self, info: NodeInfo, failures: list[Failure], now: float, start_timeout: float) -> None:
+        name = info.node.name
         if total(failures) >= ENOUGH:
             # Where pods fail some time after their start, only one that has lasted shows that the node is well.
-            started, lasted = _latest_start(host, now), _latest_start(host, now - start_timeout)
+            started, lasted = _latest_start(info, now), _latest_start(info, now - start_timeout)
             for failure in failures:
                 proof = lasted if failure.started else started
                 failure.cleared = failure.cleared or proof > failure.since
@@ -171,8 +171,8 @@ class NodeHealth:
             self.suspects[name] = suspicion
         else:
             del self.suspects[name]
-        if host := self._cluster.hosts.get(name):
-            self._cluster.put_node(host.node, suspicion)
+        if info := self._cluster.node_infos.get(name):
+            self._cluster.put_node(info.node, suspicion)
         self._changed(name)
 
 
@@ -186,9 +186,9 @@ def _proves_node(pod: Pod) -> bool:
     return pod.runs_well and not pod.shape.spec.host_network
 
 
-def _latest_start(host: Host, ready_by: float) -> float:
+def _latest_start(info: NodeInfo, ready_by: float) -> float:
     """When the youngest pod that has run well on the node since `ready_by` was created."""
-    proofs = (pod for pod in host.pods if _proves_node(pod) and (pod.ready_since or 0.0) <= ready_by)
+    proofs = (pod for pod in info.pods if _proves_node(pod) and (pod.ready_since or 0.0) <= ready_by)
     return max((pod.created for pod in proofs), default=float("-inf"))
 
 

@@ -55,7 +55,7 @@ class Traits(NamedTuple):
     accelerated: bool
 
 
-class Group:
+class NodeGroup:
     """Nodes with the same traits."""
 
     __slots__ = ("by_size", "traits", *Traits._fields)
@@ -75,7 +75,7 @@ class Group:
         return sum(map(len, self.by_size.values()))
 
 
-class Host:
+class NodeInfo:
     """A node and the pods that hold room on it, the terminating and the assumed ones included."""
 
     __slots__ = (
@@ -92,7 +92,7 @@ class Host:
         "terminating",
     )
 
-    def __init__(self, node: Node, group: Group, suspicion: Suspicion | None) -> None:
+    def __init__(self, node: Node, group: NodeGroup, suspicion: Suspicion | None) -> None:
         self.node, self.group, self.suspicion = node, group, suspicion
         self.size = Size.of(node)
         self.pods: list[Pod] = []
@@ -139,69 +139,69 @@ class Selection:
 
     def __init__(self) -> None:
         self.names: set[str] = set()
-        self.groups: Counter[Group] = Counter()
+        self.groups: Counter[NodeGroup] = Counter()
         self._domains: dict[str, int] = {}
 
-    def add(self, host: Host) -> None:
-        self.names.add(host.node.name)
-        self.groups[host.group] += 1
+    def add(self, info: NodeInfo) -> None:
+        self.names.add(info.node.name)
+        self.groups[info.group] += 1
         self._domains.clear()
 
-    def discard(self, host: Host) -> None:
-        if host.node.name in self.names:
-            self.names.remove(host.node.name)
-            self.groups[host.group] -= 1
-            if not self.groups[host.group]:
-                del self.groups[host.group]
+    def discard(self, info: NodeInfo) -> None:
+        if info.node.name in self.names:
+            self.names.remove(info.node.name)
+            self.groups[info.group] -= 1
+            if not self.groups[info.group]:
+                del self.groups[info.group]
             self._domains.clear()
 
-    def domains(self, key: str, hosts: dict[str, Host]) -> int:
+    def domains(self, key: str, node_infos: dict[str, NodeInfo]) -> int:
         """How many values the label has among these nodes."""
         if key not in self._domains:
-            self._domains[key] = len({hosts[name].node.labels.get(key) for name in self.names} - {None})
+            self._domains[key] = len({node_infos[name].node.labels.get(key) for name in self.names} - {None})
         return self._domains[key]
 
 
 class NodeIndex:
     def __init__(self, kinds: NodeKinds) -> None:
         self.kinds = kinds
-        self.hosts: dict[str, Host] = {}
+        self.node_infos: dict[str, NodeInfo] = {}
         self.names: set[str] = set()
-        self.unsorted: set[Host] = set()  # Hosts whose load changed. Filing them lazily makes a pod event cheap.
-        self._groups: dict[Traits, Group] = {}
+        self.unsorted: set[NodeInfo] = set()  # Hosts whose load changed. Filing them lazily makes a pod event cheap.
+        self._groups: dict[Traits, NodeGroup] = {}
         self._selections: dict[tuple[type, NodeTest], Selection] = {}
 
     @property
     def on_demand(self) -> int:
         return self.kinds.on_demand
 
-    def add(self, node: Node, suspicion: Suspicion | None) -> Host:
+    def add(self, node: Node, suspicion: Suspicion | None) -> NodeInfo:
         traits = self._traits(node, suspicion)
-        group = self._groups.get(traits) or self._groups.setdefault(traits, Group(traits))
-        host = self.hosts[node.name] = Host(node, group, suspicion)
+        group = self._groups.get(traits) or self._groups.setdefault(traits, NodeGroup(traits))
+        info = self.node_infos[node.name] = NodeInfo(node, group, suspicion)
         self.names.add(node.name)
-        self._file(host)
+        self._file(info)
         for (_, test), selection in self._selections.items():
             if test.matches(node):
-                selection.add(host)
-        return host
+                selection.add(info)
+        return info
 
     def remove(self, name: str) -> None:
-        host = self.hosts.pop(name)
+        info = self.node_infos.pop(name)
         self.names.remove(name)
-        self.unsorted.discard(host)
-        self._unfile(host)
-        if not host.group.by_size:
-            del self._groups[host.group.traits]
+        self.unsorted.discard(info)
+        self._unfile(info)
+        if not info.group.by_size:
+            del self._groups[info.group.traits]
         for selection in self._selections.values():
-            selection.discard(host)
+            selection.discard(info)
 
-    def groups(self) -> Sequence[Group]:
+    def groups(self) -> Sequence[NodeGroup]:
         """Every group, with its order up to date."""
         if self.unsorted:
-            for host in self.unsorted:
-                self._unfile(host)
-                self._file(host)
+            for info in self.unsorted:
+                self._unfile(info)
+                self._file(info)
             self.unsorted.clear()  # Unlike `pop`, this shrinks a set that was once large.
         return list(self._groups.values())
 
@@ -210,9 +210,9 @@ class NodeIndex:
         selection = self._selections.pop(key, None)
         if selection is None:
             selection = Selection()
-            for host in self.hosts.values():
-                if test.matches(host.node):
-                    selection.add(host)
+            for info in self.node_infos.values():
+                if test.matches(info.node):
+                    selection.add(info)
             if len(self._selections) >= _SELECTIONS_KEPT:
                 del self._selections[next(iter(self._selections))]
         self._selections[key] = selection  # Last in the dict is the most recently used.
@@ -238,13 +238,13 @@ class NodeIndex:
         )
 
     @staticmethod
-    def _file(host: Host) -> None:
-        host.filed = host.entry
-        insort(host.group.by_size.setdefault(host.size, []), host.filed)
+    def _file(info: NodeInfo) -> None:
+        info.filed = info.entry
+        insort(info.group.by_size.setdefault(info.size, []), info.filed)
 
     @staticmethod
-    def _unfile(host: Host) -> None:
-        order = host.group.by_size[host.size]
-        del order[bisect_left(order, host.filed)]
+    def _unfile(info: NodeInfo) -> None:
+        order = info.group.by_size[info.size]
+        del order[bisect_left(order, info.filed)]
         if not order:
-            del host.group.by_size[host.size]
+            del info.group.by_size[info.size]

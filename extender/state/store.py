@@ -17,7 +17,7 @@ from extender.state.node_kinds import NodeKinds
 
 
 @dataclass
-class Journal:
+class Changes:
     """What has changed since a follower last looked."""
 
     notify: Callable[[], None] = lambda: None
@@ -32,7 +32,7 @@ class Store:
         self.health = NodeHealth(self.cluster, self._note_node)
         self.assumptions = Assumptions(self.cluster)
         self.catalog = Catalog()
-        self.journal: Journal | None = None
+        self.changes: Changes | None = None
         self.recovered_at: dict[str, float] = {}  # By our own clock, for nodes that we saw become healthy.
 
     def apply(self, kind: Kind, raw: Json, now: float = 0.0) -> None:
@@ -71,7 +71,7 @@ class Store:
             keys.difference_update(uid for uid in self.assumptions.open if self.assumptions.watched(uid) is None)
             return keys
         if kind is kinds.NODE:
-            return set(self.cluster.hosts)
+            return set(self.cluster.node_infos)
         if kind is kinds.NAMESPACE:
             return set(self.cluster.namespace_labels)
         return set(self.catalog.tables[kind]) | {key for odd_kind, key in self.catalog.odd if odd_kind is kind}
@@ -81,7 +81,7 @@ class Store:
             assumptions = self.assumptions
             return len(self.cluster.pods) - sum(assumptions.watched(uid) is None for uid in assumptions.open)
         if kind is kinds.NODE:
-            return len(self.cluster.hosts)
+            return len(self.cluster.node_infos)
         return len(self.cluster.namespace_labels if kind is kinds.NAMESPACE else self.catalog.tables[kind])
 
     def _salvage(self, kind: Kind, raw: Json) -> None:
@@ -105,9 +105,9 @@ class Store:
             self.health.observe(pod)
         else:
             return
-        if self.journal:
-            self.journal.pods.add(uid)
-            self.journal.notify()
+        if self.changes:
+            self.changes.pods.add(uid)
+            self.changes.notify()
 
     def _note_finished(self, raw: Json) -> None:
         with suppress(BadObject):  # Whatever it is, it holds no room.
@@ -115,25 +115,25 @@ class Store:
                 self.health.observe(rejected)
 
     def _put_node(self, name: str, node: Node | None, now: float) -> None:
-        host = self.cluster.hosts.get(name)
-        if node == (host.node if host else None):
+        info = self.cluster.node_infos.get(name)
+        if node == (info.node if info else None):
             return
         if node is None:
             self.cluster.remove_node(name)
             self.recovered_at.pop(name, None)
             self.health.reset(name, now)
         else:
-            joined = kinds.NODE in self.catalog.known and (host is None or host.node.uid != node.uid)
-            if joined or (host and host.fault and not (node.trouble or node.problem)):
+            joined = kinds.NODE in self.catalog.known and (info is None or info.node.uid != node.uid)
+            if joined or (info and info.fault and not (node.trouble or node.problem)):
                 self.recovered_at[name] = now
                 self.health.reset(name, now)
             self.cluster.put_node(node, self.health.suspects.get(name))
         self._note_node(name)
 
     def _note_node(self, name: str) -> None:
-        if self.journal:
-            self.journal.nodes.add(name)
-            self.journal.notify()
+        if self.changes:
+            self.changes.nodes.add(name)
+            self.changes.notify()
 
     def _put_namespace(self, name: str, labels: dict[str, str] | None) -> None:
         if self.cluster.namespace_labels.get(name) != labels:
@@ -149,9 +149,9 @@ class Store:
             self._note_other()
 
     def _note_other(self) -> None:
-        if self.journal:
-            self.journal.others = True
-            self.journal.notify()
+        if self.changes:
+            self.changes.others = True
+            self.changes.notify()
 
 
 @parser

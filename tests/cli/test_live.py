@@ -3,7 +3,7 @@
 import json
 
 from extender.model import kinds
-from extender.rebalance.ledger import CONFIG_MAP
+from extender.planning.state import CONFIG_MAP
 from extender.sandbox import until
 from extender.sandbox.objects import deployment, namespace, node
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from extender.cli import output
-from extender.rebalance import ledger
+from extender.planning import state as ledger
 from extender.sandbox.objects import node, resource, taint
 from tests.server.rig import replica
 
@@ -18,7 +18,9 @@ def app(entry):
 
 
 def state(**published):
-    return resource("v1", "ConfigMap", ledger.CONFIG_MAP, "evenkeel", data=ledger.encode(ledger.Ledger(), published))
+    return resource(
+        "v1", "ConfigMap", ledger.CONFIG_MAP, "evenkeel", data=ledger.encode(ledger.RebalancerState(), published)
+    )
 
 
 def as_list(*items):

@@ -4,7 +4,7 @@ import pytest
 
 from extender.model import kinds
 from extender.model.pods import parse_pod
-from extender.policy.fit import Fit, Vacancies
+from extender.policy.fit import Fit, FullGroups
 from extender.sandbox import objects, until
 from extender.sandbox.objects import ZONE
 from tests.unit import worlds
@@ -57,11 +57,11 @@ async def test_fit_never_accepts_a_node_that_the_scheduler_refuses(cluster, seco
         return all(objects.condition_of(pod, "PodScheduled").get("reason") == "Unschedulable" for pod in pods)
 
     await until(all_tried, "the scheduler to try every probe", interval=0.1)
-    healthy = {name for name, host in store.cluster.hosts.items() if not host.node.trouble}
-    vacancies, accepted, feasible = Vacancies(store.cluster, store.catalog), 0, 0
+    healthy = {name for name, host in store.cluster.node_infos.items() if not host.node.trouble}
+    full_groups, accepted, feasible = FullGroups(store.cluster, store.catalog), 0, 0
     for raw in probes:
-        fit = Fit(vacancies, parse_pod(raw))
-        ours = {name for name, host in store.cluster.hosts.items() if not fit.refusal(host)}
+        fit = Fit(full_groups, parse_pod(raw))
+        ours = {name for name, host in store.cluster.node_infos.items() if not fit.refusal(host)}
         theirs = healthy & set(second_extender.offered.get(objects.name_of(raw), ()))
         assert ours <= theirs, raw
         assert ours == {name for group in store.cluster.nodes.groups() for name in fit.candidates(group)}, raw

@@ -11,7 +11,7 @@ import pytest
 
 from extender import settings
 from extender.errors import ApiError
-from extender.kube.feed import Feed
+from extender.kube.reflector import Reflector
 from extender.model import kinds
 from extender.pacing import Pacer
 from extender.sandbox.objects import node
@@ -74,10 +74,10 @@ def versioned(name):
 @asynccontextmanager
 async def synced():
     server, store = Server(), Store(settings.load({}).node_kinds)
-    feed = Feed(server, store, kinds.NODE, Pacer(), clock=asyncio.get_running_loop().time)
+    feed = Reflector(server, store, kinds.NODE, Pacer(), clock=asyncio.get_running_loop().time)
     task, freshness = asyncio.create_task(feed.run()), Freshness([feed])
     await asyncio.sleep(1)
-    assert freshness.doubt() is None
+    assert freshness.stale_reason() is None
     yield server, store, freshness, task
     task.cancel()
 
@@ -97,11 +97,11 @@ def test_a_relist_that_never_ends_is_stale_after_a_minute_and_until_one_does(fai
                 trusted = await trust(freshness, 600)
                 # The minute runs from the first attempt's last page, which may follow a back-off of ten seconds.
                 assert all(trusted[:30]) and not any(trusted[71:])
-                assert "the cache of nodes is stale: the page failed" in freshness.doubt(placing=True)
+                assert "the cache of nodes is stale: the page failed" in freshness.stale_reason(placing=True)
 
                 server.failures = iter(())
                 await asyncio.sleep(15)
-                assert freshness.good_for_placing and freshness.doubt() is None
+                assert freshness.good_for_placing and freshness.stale_reason() is None
 
     in_virtual_time(scenario)
 
@@ -144,6 +144,6 @@ def test_a_fault_in_the_store_ends_the_watch_and_stops_evictions_at_once(fault, 
                 await asyncio.sleep(0.1)
 
             assert task.done() and isinstance(task.exception(), fault)
-            assert "a fault in Evenkeel" in freshness.doubt()
+            assert "a fault in Evenkeel" in freshness.stale_reason()
 
     in_virtual_time(scenario)

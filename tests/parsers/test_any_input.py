@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from bench.fuzz import seeds
 from bench.fuzz.targets import TARGETS
 from extender import cli
-from extender.rebalance import ledger, surge
+from extender.planning import state as ledger
+from extender.planning import surge
 
 TOKENS = st.sampled_from([bytes([byte]) for byte in b'09.-+eEmGis%=!<(), "{}[]:&*\n\0\x1b\xff'] + [b" in ", b"null"])
 EDITS = st.binary(min_size=4, max_size=10)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import aiohttp
 
 from extender import settings
+from extender.controller.report import Status
 from extender.model import kinds
 from extender.pacing import Pacer
-from extender.rebalance.report import Status
 from extender.sandbox import objects
 from extender.server.diagnosis import Diagnosis
 from extender.server.listener import listening

@@ -10,8 +10,8 @@ import pytest
 
 from extender.model import kinds
 from extender.model.annotations import COST_MARK, DELETION_COST, SURGE, cost_mark
-from extender.rebalance.gates import Situation
-from extender.rebalance.planner import make_plan
+from extender.planning.checks import PlanInput
+from extender.planning.planner import make_plan
 from extender.sandbox.objects import name_of, node
 from extender.server.status import page
 from extender.server.status.survey import Survey
@@ -26,7 +26,7 @@ async def section(service, name, needle=""):
 
 
 def lead(service):
-    situation = Situation(service.store.cluster, service.store.catalog, service.settings, time())
+    situation = PlanInput(service.store.cluster, service.store.catalog, service.settings, time())
     vars(service.status).update(leading=True, plan=make_plan(situation), planned_at=time())
 
 
@@ -116,8 +116,8 @@ def test_the_cache_may_change_between_any_two_steps():
         for _ in survey.steps():
             if draw.random() < 0.4 and store.cluster.pods:
                 store.remove(kinds.POD, draw.choice(sorted(store.cluster.pods)))
-            if draw.random() < 0.1 and store.cluster.hosts:
-                store.remove(kinds.NODE, draw.choice(sorted(store.cluster.hosts)))
+            if draw.random() < 0.1 and store.cluster.node_infos:
+                store.remove(kinds.NODE, draw.choice(sorted(store.cluster.node_infos)))
             if draw.random() < 0.1:
                 service.add(node(f"node-{draw.random()}"), replica(f"app{draw.random()}", "node-0001"))
         assert all(row.bound <= row.live for row in survey.rows)

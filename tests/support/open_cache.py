@@ -61,7 +61,7 @@ def _contents(store):
     cluster = store.cluster
     entries = {f"pod {pod.key} {uid}": pod for uid, pod in cluster.pods.items()}
     entries |= {f"namespace {name}": labels for name, labels in cluster.namespace_labels.items()}
-    for name, host in cluster.hosts.items():
+    for name, host in cluster.node_infos.items():
         pods = {pod.uid for pod in host.pods}
         entries[f"node {name}"] = host.node, host.group.traits, pods, host.cpu, host.memory, host.terminating
     for uid, replicas in cluster.owners.items():

@@ -83,9 +83,9 @@ def plain_order(pod, nodes, pods, chosen, suspects=()):
             + (is_spot(node) and {sibling.node for sibling in siblings if sibling.node} == {node.name})
         )
         wishes = (
-            sum(weight for weight, term in spec.node_wishes if term.matches(node))
-            + sum(weight for weight, term in spec.affinity_wishes if shares_domain(node, term))
-            + sum(weight for weight, term in spec.anti_affinity_wishes if not shares_domain(node, term))
+            sum(weight for weight, term in spec.node_preferences if term.matches(node))
+            + sum(weight for weight, term in spec.preferred_affinity if shares_domain(node, term))
+            + sum(weight for weight, term in spec.preferred_anti_affinity if not shares_domain(node, term))
             + sum(100 for spread in spec.soft_spread if within_skew(node, spread))
             - 100 * len(untolerated(node.soft_taints, spec.tolerations))
         )

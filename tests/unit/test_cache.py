@@ -6,7 +6,7 @@ import pytest
 from extender.model import kinds
 from extender.model.fields import BadObject
 from extender.model.pods import parse_pod
-from extender.policy.fit import Admits
+from extender.policy.fit import NodeFilter
 from extender.server.placer import Placer
 from extender.state import assumptions
 from extender.state.assumptions import TTL
@@ -22,14 +22,16 @@ def picture(cluster, probes):
         "pods": cluster.pods,
         "unbound": cluster.unbound,
         "bare": cluster.bare,
-        "hosts": {n: (h.node, h.entry, h.terminating, sorted(p.uid for p in h.pods)) for n, h in cluster.hosts.items()},
+        "hosts": {
+            n: (h.node, h.entry, h.terminating, sorted(p.uid for p in h.pods)) for n, h in cluster.node_infos.items()
+        },
         "groups": {group.traits: group.by_size for group in cluster.nodes.groups()},
         "owners": {u: (r.live, r.on_demand, r.by_node, r.by_zone, set(r.shapes)) for u, r in cluster.owners.items()},
         "pools": +cluster.replicas_by_pool,
         "selections": [
             (selection.names, {group.traits: size for group, size in selection.groups.items()})
             for spec in (pod.shape.spec for pod in probes)
-            for selection in [cluster.nodes.select(Admits(spec.tolerations, spec.node_affinity))]
+            for selection in [cluster.nodes.select(NodeFilter(spec.tolerations, spec.node_affinity))]
         ],
         "tallies": {
             (tally.subject, key): (tally.live, tally.terminating, tally.shapes)
@@ -151,4 +153,4 @@ def test_an_odd_pod_fills_its_node_until_it_can_be_read(store):
         store.apply(kinds.POD, odd)
     assert worlds.overfull(store.cluster) == ["n1"] and counts(store) == {"n1": 1}
     store.apply(kinds.POD, good)
-    assert store.cluster.hosts["n1"].cpu == 1000
+    assert store.cluster.node_infos["n1"].cpu == 1000

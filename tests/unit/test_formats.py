@@ -5,7 +5,8 @@ import pytest
 
 from extender.model.annotations import parse_deletion_cost
 from extender.model.fields import BadObject
-from extender.rebalance import ledger, surge
+from extender.planning import state as ledger
+from extender.planning import surge
 
 STATE_1 = {
     "format": "1",

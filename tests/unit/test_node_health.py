@@ -6,8 +6,8 @@ import pytest
 
 from extender.model import kinds
 from extender.model.pods import parse_pod
-from extender.rebalance.gates import Situation
-from extender.rebalance.planner import make_plan
+from extender.planning.checks import PlanInput
+from extender.planning.planner import make_plan
 from extender.server.placer import Placer
 from tests.unit.worlds import NOW, blocks, configured, nodes, replica, stored
 
@@ -23,7 +23,7 @@ class World:
 
     @property
     def suspects(self):
-        return {name for name, host in self.store.cluster.hosts.items() if host.suspicion}
+        return {name for name, host in self.store.cluster.node_infos.items() if host.suspicion}
 
     def start(self, app, node, reason=None, **options):
         """Binds a new pod. It is Ready, or else shows the `reason`."""
@@ -250,7 +250,7 @@ def test_no_pod_moves_to_a_suspect_node_even_for_its_trial_and_none_that_runs_mo
     world.delete(world.break_s1())
     for wait in (0, 5 * TIMEOUT):
         world.wait(wait)
-        made = make_plan(Situation(world.store.cluster, world.store.catalog, world.chosen, world.now))
+        made = make_plan(PlanInput(world.store.cluster, world.store.catalog, world.chosen, world.now))
         assert (made.moves, blocks(made)) == ([], set())
 
 
@@ -345,7 +345,7 @@ def test_pods_that_lost_a_race_for_the_last_room_blame_no_node(world):
 
 def test_a_failed_pod_that_cannot_be_read_holds_no_room(world):
     world.start("api", "s1", "OutOfcpu", cpu="lots")
-    assert world.store.cluster.hosts["s1"].pods == []
+    assert world.store.cluster.node_infos["s1"].pods == []
 
 
 def test_what_is_remembered_is_bounded_and_forgotten(world):

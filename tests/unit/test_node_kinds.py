@@ -8,7 +8,7 @@ import pytest
 from extender.errors import SettingsError
 from extender.model import kinds
 from extender.model.pods import parse_pod
-from extender.rebalance.summary import summarise
+from extender.planning.summary import summarise
 from extender.sandbox import objects
 from extender.sandbox.objects import HOSTNAME, node
 from extender.server.placer import Placer
@@ -27,7 +27,7 @@ def place(items, pods, **variables):
     chosen = configured(**variables)
     store = stored(items, chosen)
     placer = Placer(store, chosen)
-    return Counter(placer.prioritize(parse_pod(pod), sorted(store.cluster.hosts), 0.0) for pod in pods)
+    return Counter(placer.prioritize(parse_pod(pod), sorted(store.cluster.node_infos), 0.0) for pod in pods)
 
 
 def new(count, **options):

@@ -4,9 +4,9 @@ import dataclasses
 
 import pytest
 
-from extender.rebalance.ledger import Ledger
-from extender.rebalance.planner import make_plan
-from extender.rebalance.workload import Workload
+from extender.planning.planner import make_plan
+from extender.planning.state import RebalancerState
+from extender.planning.workload import Workload
 from extender.sandbox import objects
 from extender.sandbox.objects import ZONE
 from tests.unit.worlds import NOW, blocks, nodes, plan, replica, replicas, routes, situation
@@ -232,14 +232,16 @@ def test_surge_by_default_falls_back_to_eviction_where_that_is_no_outage():
 
 def test_a_workload_gets_twice_its_replicas_in_moves_an_hour():
     base = situation([*CLUSTER, *replicas("web", ON_DEMAND)])
-    made = make_plan(dataclasses.replace(base, ledger=Ledger(moves={"uid-web": [NOW - 3601] * 9 + [NOW - 60] * 3})))
+    made = make_plan(
+        dataclasses.replace(base, ledger=RebalancerState(moves={"uid-web": [NOW - 3601] * 9 + [NOW - 60] * 3}))
+    )
     assert (len(made.moves), blocks(made)) == (1, {"move-limit"})
 
 
 def test_each_miss_backs_off_for_longer_and_three_stop_until_target_or_template_changes():
     now = situation([*CLUSTER, *replicas("web", ON_DEMAND), controlled(objects.replica_set)])
     workload = Workload.of(now.cluster.pods["uid-web-0"].shape.owner, now.cluster, now.catalog)
-    ledger, target = Ledger(), now.cluster.hosts["s1"].node
+    ledger, target = RebalancerState(), now.cluster.node_infos["s1"].node
     for wait in (10, 20):
         ledger.note_miss(workload, target, 10, NOW)
         assert ledger.backed_off(workload, target, NOW + wait - 1)

@@ -5,10 +5,10 @@ import pytest
 
 from extender.model import kinds
 from extender.model.pods import parse_pod
-from extender.policy.fit import Fit, Vacancies
-from extender.rebalance.gates import Situation
-from extender.rebalance.ledger import Ledger
-from extender.rebalance.planner import Planner, finish, make_plan
+from extender.planning.checks import PlanInput
+from extender.planning.planner import Planner, finish, make_plan
+from extender.planning.state import RebalancerState
+from extender.policy.fit import Fit, FullGroups
 from extender.sandbox import objects
 from extender.server.placer import Placer
 from tests.unit import worlds
@@ -19,8 +19,8 @@ def carry_out(move, store, chosen, raw):
     store.remove(kinds.POD, move.pod.uid)
     del raw["spec"]["nodeName"]
     pod = parse_pod(raw)
-    fit = Fit(Vacancies(store.cluster, store.catalog), pod)
-    hosts = store.cluster.hosts
+    fit = Fit(FullGroups(store.cluster, store.catalog), pod)
+    hosts = store.cluster.node_infos
     feasible = [name for name, host in hosts.items() if not fit.refusal(host) and not fit.held_by_terminating(host)]
     landed = Placer(store, chosen).prioritize(pod, feasible, 0.0)
     raw["spec"]["nodeName"] = move.target
@@ -35,7 +35,7 @@ def test_a_plan_that_is_carried_out_leaves_nothing_to_plan_and_no_node_overfull(
         rng, items = worlds.random_world(seed)
         chosen = worlds.configured(**worlds.random_variables(rng))
         store = worlds.stored(items, chosen)
-        situation = Situation(store.cluster, store.catalog, chosen, worlds.NOW)
+        situation = PlanInput(store.cluster, store.catalog, chosen, worlds.NOW)
         before = dict(store.cluster.pods)
         plan = make_plan(situation)
         assert store.cluster.pods == before, seed
@@ -50,7 +50,7 @@ def test_a_plan_that_is_carried_out_leaves_nothing_to_plan_and_no_node_overfull(
             assert len(spread) > 1, seed
         moves += len(plan.moves)
 
-        remembered = Ledger(emptied=dict.fromkeys(plan.emptying, worlds.NOW))
+        remembered = RebalancerState(emptied=dict.fromkeys(plan.emptying, worlds.NOW))
         again = make_plan(dataclasses.replace(situation, ledger=remembered))
         assert again.moves == [], seed
         assert {stay.pod.uid for stay in plan.stays} <= {stay.pod.uid for stay in again.stays}, seed
@@ -67,7 +67,7 @@ def test_a_plan_ends_and_overfills_nothing_when_templates_differ_from_their_pods
             controller = objects.replica_set(app, sum(map(objects.is_live, pods)), **worlds.random_options(rng, app))
             controller["metadata"]["uid"] = f"uid-{app}"
             items.append(controller)
-        situation = worlds.situation(items, **worlds.random_variables(rng))
+        situation = worlds.inputs(items, **worlds.random_variables(rng))
         finish(Planner(situation).steps())
         assert worlds.overfull(situation.cluster) == [], seed
 
@@ -75,7 +75,7 @@ def test_a_plan_ends_and_overfills_nothing_when_templates_differ_from_their_pods
 def test_remembering_content_workloads_changes_no_plan():
     for seed in range(100):
         rng, items = worlds.random_world(seed)
-        situation, content = worlds.situation(items, **worlds.random_variables(rng)), {}
+        situation, content = worlds.inputs(items, **worlds.random_variables(rng)), {}
         plans = []
         for _ in range(2):
             planner = Planner(situation, content)

@@ -15,7 +15,7 @@ from tests.unit.worlds import configured, nodes, replica, replicas, stored
 def winner(items, pod, **variables):
     chosen = configured(**variables)
     store = stored(items, chosen)
-    return Placer(store, chosen).prioritize(parse_pod(pod), sorted(store.cluster.hosts), 0.0)
+    return Placer(store, chosen).prioritize(parse_pod(pod), sorted(store.cluster.node_infos), 0.0)
 
 
 @pytest.mark.parametrize("batch", range(4))
@@ -24,23 +24,27 @@ def test_the_tuned_ranking_equals_the_plain_definition(batch):
         rng, items = worlds.random_world(seed, odds=0.3)
         chosen = configured(**worlds.random_variables(rng))
         cluster = stored(items, chosen).cluster
-        suspects = [name for name in sorted(cluster.hosts) if rng.random() < 0.1]
+        suspects = [name for name in sorted(cluster.node_infos) if rng.random() < 0.1]
         for name in suspects:
-            cluster.put_node(cluster.hosts[name].node, Suspicion("its pods crash"))
-        all_nodes, pods = [host.node for host in cluster.hosts.values()], list(cluster.pods.values())
+            cluster.put_node(cluster.node_infos[name].node, Suspicion("its pods crash"))
+        all_nodes, pods = [host.node for host in cluster.node_infos.values()], list(cluster.pods.values())
         newcomer = parse_pod(replica("a", "new", **worlds.random_options(rng, "a", odds=0.4)))
-        offered = set(rng.sample(sorted(cluster.hosts), rng.randint(1, len(cluster.hosts))))
+        offered = set(rng.sample(sorted(cluster.node_infos), rng.randint(1, len(cluster.node_infos))))
 
         for pod in (newcomer, *rng.sample(pods, min(2, len(pods)))):
             expected = plain_order(pod, all_nodes, pods, chosen, suspects)
             ranking = Ranking(cluster, chosen.policy, pod)
-            assert [host.node.name for host in sorted(cluster.hosts.values(), key=ranking.standing)] == expected, seed
+            assert [host.node.name for host in sorted(cluster.node_infos.values(), key=ranking.standing)] == expected, (
+                seed
+            )
             elsewhere = offered - {pod.node}
             best = ranking.best(among(elsewhere))
             assert (best and best.node.name) == next((name for name in expected if name in elsewhere), None), seed
             if elsewhere:
                 best = ranking.best(among(elsewhere), by_grounds=True)
-                assert ranking.grounds(best) == min(ranking.grounds(cluster.hosts[name]) for name in elsewhere), seed
+                assert ranking.grounds(best) == min(ranking.grounds(cluster.node_infos[name]) for name in elsewhere), (
+                    seed
+                )
 
 
 @pytest.mark.parametrize("shortlist", ["off", "on"])
@@ -53,7 +57,7 @@ def test_filter_returns_a_subset_and_scores_stay_in_range(shortlist):
         options = worlds.random_options(rng, "a", odds=0.4)
         for _ in range(6):
             pod = parse_pod(replica("a", f"new-{rng.randint(0, 3)}", **options))
-            known = [*store.cluster.hosts, "unseen"]
+            known = [*store.cluster.node_infos, "unseen"]
             names = rng.sample(known, rng.randint(1, len(known)))
 
             passed, refused = placer.filter(pod, names, 0.0)
@@ -63,7 +67,7 @@ def test_filter_returns_a_subset_and_scores_stay_in_range(shortlist):
 
             scores = orjson.loads(
                 wire.prioritize_reply(
-                    wire.Ask(pod, passed, None, plain_names=True), placer.prioritize(pod, passed, 0.0)
+                    wire.ExtenderArgs(pod, passed, None, plain_names=True), placer.prioritize(pod, passed, 0.0)
                 )
             )
             assert [score["Host"] for score in scores] == passed, seed

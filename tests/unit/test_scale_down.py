@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from extender.model import kinds
 from extender.model.annotations import COST_MARK, DELETION_COST, cost_mark
 from extender.model.pods import parse_pod
-from extender.rebalance.scale_down import number, wanted_costs
+from extender.planning.scale_down import number, wanted_costs
 from tests.unit import worlds
 from tests.unit.plain_policy import plain_order
 
@@ -41,7 +41,7 @@ def test_each_pod_kept_is_as_good_as_the_policys_choice_and_a_second_look_change
         newcomer = parse_pod(worlds.replica("web", "new", cpu="1m", memory="1"))
         for size, pod in enumerate(order):
             # Load only breaks ties, so give the chosen node the least: it must then come first.
-            everywhere = [host.node for host in store.cluster.hosts.values()]
+            everywhere = [host.node for host in store.cluster.node_infos.values()]
             roomy = [
                 n._replace(allocatable=n.allocatable._replace(cpu=10**9, memory=2**60)) if n.name == pod.node else n
                 for n in everywhere

@@ -6,8 +6,8 @@ from collections import Counter
 
 from extender import settings
 from extender.model import kinds
-from extender.rebalance.gates import Situation
-from extender.rebalance.planner import make_plan
+from extender.planning.checks import PlanInput
+from extender.planning.planner import make_plan
 from extender.sandbox import objects
 from extender.sandbox.objects import HOSTNAME, ZONE
 from extender.state.store import Store
@@ -56,7 +56,7 @@ def stored(items, chosen):
 def situation(items, **variables):
     chosen = configured(**variables)
     store = stored(items, chosen)
-    return Situation(store.cluster, store.catalog, chosen, NOW)
+    return PlanInput(store.cluster, store.catalog, chosen, NOW)
 
 
 def plan(*groups, **variables):
@@ -193,7 +193,7 @@ def random_world(seed, *, odds=0.15):
     store = stored(made, configured())
     for app in APPS:
         options = random_options(rng, app, odds=odds)
-        favourites = rng.sample(sorted(store.cluster.hosts), rng.randint(1, len(store.cluster.hosts)))
+        favourites = rng.sample(sorted(store.cluster.node_infos), rng.randint(1, len(store.cluster.node_infos)))
         for number in range(rng.randint(1, 7)):
             pod = replica(app, f"{app}-{number}", rng.choice(favourites), terminating=rng.random() < 0.04, **options)
             store.apply(kinds.POD, pod)
@@ -207,7 +207,7 @@ def random_world(seed, *, odds=0.15):
 def overfull(cluster):
     """The nodes whose pods ask for more than there is, counted afresh."""
     over = []
-    for name, host in cluster.hosts.items():
+    for name, host in cluster.node_infos.items():
         pods = [pod for pod in cluster.pods.values() if pod.node == name]
         asked = sum((pod.shape.spec.requests.amounts() for pod in pods), Counter())
         if asked - host.node.allocatable.amounts() or len(pods) > host.node.max_pods:

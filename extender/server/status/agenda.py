@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from extender.controller.report import MoveEvent, Status
 from extender.model.pods import Pod
-from extender.rebalance.ledger import Flight
-from extender.rebalance.report import Happening, Status
-from extender.rebalance.verdicts import Block, Move, Stay
+from extender.planning.state import InFlightMove
+from extender.planning.verdicts import Block, Move, Stay
 from extender.settings import Settings
 from extender.state.cluster import Cluster
 
@@ -24,24 +24,24 @@ class Staying:
 
 class Agenda:
     def __init__(self, status: Status, cluster: Cluster, needle: str) -> None:
-        self.flights: list[tuple[Flight, str]] = []  # Each with its reason.
+        self.flights: list[tuple[InFlightMove, str]] = []  # Each with its reason.
         self.released: list[Pod] = []  # By a surge move that this replica does not follow.
         self.moves: list[Move] = []
         self.move_count = 0
-        self.recent: list[Happening] = []
+        self.recent: list[MoveEvent] = []
         self.stays: list[Staying] = []
         self.blocks: Counter[Block] = Counter()
         self._status, self._cluster, self._needle = status, cluster, needle
 
     def steps(self) -> Iterator[None]:
         status, plan = self._status, self._status.plan  # A plan is replaced, never changed.
-        starts = {happening.pod: happening for happening in status.recent if happening.outcome == "started"}
+        starts = {event.pod: event for event in status.recent if event.outcome == "started"}
         recent = [h for h in reversed(status.recent) if self._keeps(h.pod, h.source, h.target)]
         for flight in status.flights:
             key = f"{flight.namespace}/{flight.pod}"
             if self._keeps(key, flight.source, flight.target) and len(self.flights) < LINES:
                 self.flights.append((flight, starts[key].note if key in starts else flight.motive))
-                recent = [happening for happening in recent if happening is not starts.get(key)]
+                recent = [event for event in recent if event is not starts.get(key)]
         self.recent = recent[:LINES]
         flying = {flight.pod_uid for flight in status.flights}
         released = [pod for uid, pod in self._cluster.released.items() if uid not in flying and not pod.terminating]

@@ -13,9 +13,9 @@ from aiohttp import web
 from markupsafe import Markup
 
 from extender import __version__
+from extender.controller.report import Status
 from extender.model.units import format_duration
 from extender.pacing import Pacer
-from extender.rebalance.report import Status
 from extender.server.diagnosis import Diagnosis
 from extender.server.status.agenda import Agenda, why_no_plan
 from extender.server.status.survey import PROBLEMS_SHOWN, Survey
@@ -119,7 +119,7 @@ class StatusPage:
             findings=diagnosis.findings,
             earlier_annotations=earlier[-PROBLEMS_SHOWN:],
             placing=freshness.good_for_placing,
-            doubt=freshness.doubt(),
+            stale_reason=freshness.stale_reason(),
             sources={source.kind.plural: (source, store.size(source.kind)) for source in freshness.sources},
             assumed=len(store.assumptions.open),
             replicas=Counter(store.cluster.replicas_by_pool),

@@ -13,7 +13,7 @@ from extender.model.nodes import CORDON
 from extender.model.pods import TEMPLATE_HASH, Pod, Shape
 from extender.server.status.top import Top
 from extender.state.cluster import Cluster, Replicas
-from extender.state.nodes import Host
+from extender.state.nodes import NodeInfo
 
 ZONES_SHOWN = 18  # Over all pools.
 NODES_SHOWN = 72  # Over all zones.
@@ -39,14 +39,14 @@ class Load:
     memory: int = 0
     memory_room: int = 0
 
-    def add(self, host: Host) -> "Load":
-        room = host.node.allocatable
+    def add(self, info: NodeInfo) -> "Load":
+        room = info.node.allocatable
         self.nodes += 1
-        self.troubled += _is_troubled(host)
-        self.pods += len(host.pods)
-        self.cpu += min(host.cpu, room.cpu)  # A pod that we cannot read stands in as a huge one.
+        self.troubled += _is_troubled(info)
+        self.pods += len(info.pods)
+        self.cpu += min(info.cpu, room.cpu)  # A pod that we cannot read stands in as a huge one.
         self.cpu_room += room.cpu
-        self.memory += min(host.memory, room.memory)
+        self.memory += min(info.memory, room.memory)
         self.memory_room += room.memory
         return self
 
@@ -107,9 +107,9 @@ class Survey:
 
     def _name_nodes(self) -> Iterator[None]:
         nodes = self._cluster.nodes
-        for host in list(nodes.hosts.values()):
-            if self._needle in f"{host.node.name} {host.group.zone} {nodes.kinds.pool_name(host.group.pool)}".lower():
-                self._named.add(host.node.name)
+        for info in list(nodes.node_infos.values()):
+            if self._needle in f"{info.node.name} {info.group.zone} {nodes.kinds.pool_name(info.group.pool)}".lower():
+                self._named.add(info.node.name)
             yield
 
     def _workloads(self) -> Iterator[None]:
@@ -162,7 +162,7 @@ class Survey:
                 yield
 
     def _nodes(self) -> Iterator[None]:
-        hosts = self._cluster.hosts
+        node_infos = self._cluster.node_infos
         replicas_shown: Counter[str] = Counter()
         for row in self.rows:
             for name, count in row.by_node.items():
@@ -170,29 +170,29 @@ class Survey:
                 yield
         zones: dict[tuple[int, str], Zone] = {}
         columns, first_zones = Top[Place](COLUMNS), Top[tuple[int, str]](ZONES_SHOWN)
-        for name in list(hosts):
+        for name in list(node_infos):
             yield
-            if (host := hosts.get(name)) is None:
+            if (info := node_infos.get(name)) is None:
                 continue
             kept = not self._needle or name in self._named or name in self._hosting
             # Beside a workload's own nodes stand the others, if there is room: that it is not on them is the news.
-            if kept or (not self._named and len(hosts) <= COLUMNS):
-                columns.offer((-replicas_shown[name], name), Place(host.group.pool, host.group.zone, name))
+            if kept or (not self._named and len(node_infos) <= COLUMNS):
+                columns.offer((-replicas_shown[name], name), Place(info.group.pool, info.group.zone, name))
             if kept:
-                key = host.group.pool, host.group.zone
+                key = info.group.pool, info.group.zone
                 if key not in zones:
                     zones[key] = Zone()
                     first_zones.offer(key, key)
-                zones[key].load.add(host)
-                busy = host.cpu / max(1, host.node.allocatable.cpu)
-                zones[key].busiest.offer((not _is_troubled(host), -busy, name), name)
+                zones[key].load.add(info)
+                busy = info.cpu / max(1, info.node.allocatable.cpu)
+                zones[key].busiest.offer((not _is_troubled(info), -busy, name), name)
         self.columns, self.node_count, self.zone_count = sorted(columns.items()), columns.offered, len(zones)
         self.zones = {key: zones[key] for key in first_zones.items()}
         everything = sum(zone.load.nodes for zone in self.zones.values()) <= NODES_SHOWN
         for zone in self.zones.values():
             names = zone.busiest.items()
             names = sorted(names) if everything else names[: NODES_SHOWN // len(self.zones)]
-            zone.lines = [_line(hosts[name]) for name in names if name in hosts]
+            zone.lines = [_line(node_infos[name]) for name in names if name in node_infos]
             yield
 
     def _note_problems(self, shape: Shape, name: str) -> None:
@@ -201,14 +201,14 @@ class Survey:
                 self.bad_annotations[f"{shape.namespace}/{name}: {problem}"] = None
 
 
-def _is_troubled(host: Host) -> bool:
-    return bool(host.fault or host.suspicion)
+def _is_troubled(info: NodeInfo) -> bool:
+    return bool(info.fault or info.suspicion)
 
 
-def _line(host: Host) -> NodeLine:
-    node = host.node
-    if host.health != "healthy":
-        state = host.health
+def _line(info: NodeInfo) -> NodeLine:
+    node = info.node
+    if info.health != "healthy":
+        state = info.health
     else:
         state = "cordoned" if CORDON in node.hard_taints else "tainted" if node.hard_taints else ""
-    return NodeLine(node.name, state, _is_troubled(host), Load().add(host))
+    return NodeLine(node.name, state, _is_troubled(info), Load().add(info))

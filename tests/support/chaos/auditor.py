@@ -40,9 +40,9 @@ class Auditor:
                 self._accidents[app].append(monotonic())
         if evicted and "deletionTimestamp" in pod["metadata"] and uid not in self._evicted:
             self._evicted.add(uid)
-            self._judge(pod, app)
+            self._evaluator(pod, app)
 
-    def _judge(self, pod, app):
+    def _evaluator(self, pod, app):
         name, size, ready = name_of(pod), self.sizes[app], len(self._ready[app])
         # Nobody can allow for an accident that comes after their last look.
         unforeseeable = sum(at > self._proxy.checked_at[name] for at in self._accidents[app])

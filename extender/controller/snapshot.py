@@ -1,0 +1,53 @@
+"""The rebalancer's own copy of the cluster's indexes. It shares the records, and holds no assumptions.
+
+A plan takes many turns of the event loop and tries its moves out, so it cannot work on the cache that the verbs read.
+"""
+
+from collections.abc import Callable, Iterator
+
+from extender.model.pods import Pod
+from extender.state.cluster import Cluster
+from extender.state.store import Changes, Store
+
+
+class PlanningSnapshot:
+    def __init__(self, store: Store, notify: Callable[[], None]) -> None:
+        self.cluster = Cluster(store.cluster.nodes.kinds)
+        self.cluster.namespace_labels = store.cluster.namespace_labels
+        self.content: dict[str, str] = {}  # See `Search`.
+        self.touched: set[str] = set()  # Controllers whose pods, or their nodes, have changed. The reader clears it.
+        self.version = 0
+        self._store = store
+        self.changes = store.changes = Changes(notify, set(store.cluster.pods), set(store.cluster.node_infos))
+
+    def close(self) -> None:
+        self._store.changes = None
+
+    def catch_up(self) -> Iterator[None]:
+        changes, store = self.changes, self._store
+        nodes, pods = changes.nodes, changes.pods
+        self.version += bool(nodes or pods or changes.others)
+        changes.nodes, changes.pods, changes.others = set(), set(), False
+        if nodes:
+            self.content.clear()
+        for name in nodes:
+            for pod in self.cluster.node_infos[name].pods if name in self.cluster.node_infos else ():
+                self._touch(pod)
+            if info := store.cluster.node_infos.get(name):
+                self.cluster.put_node(info.node, info.suspicion)
+            else:
+                self.cluster.remove_node(name)
+            yield
+        for uid in pods:
+            self._touch(self.cluster.pods.get(uid))
+            if current := store.assumptions.watched(uid):
+                self.cluster.put_pod(current)
+                self._touch(current)
+            else:
+                self.cluster.remove_pod(uid)
+            yield
+
+    def _touch(self, pod: Pod | None) -> None:
+        if pod and pod.shape.owner:
+            self.content.pop(pod.shape.owner.uid, None)
+            self.touched.add(pod.shape.owner.uid)

@@ -1,0 +1,44 @@
+"""Takes back what we wrote on a pod. Each write is conditional, so these are safe beside a running leader."""
+
+from collections.abc import Callable
+
+from extender.controller.api import Api
+from extender.errors import ApiError
+from extender.model import kinds
+from extender.model.annotations import COST_MARK, DELETION_COST, SURGE, parse_deletion_cost
+from extender.model.fields import EMPTY, Json, controller_of
+from extender.planning import surge
+
+Edit = Callable[[Json], Json | None]  # From a pod's metadata to the merge patch for it, if any.
+
+
+def close_surge(meta: Json) -> Json | None:
+    """Raises `BadObject` for a record that we cannot read."""
+    source = (meta.get("annotations") or EMPTY).get(SURGE)
+    # With a controller, the annotation is a copy that came from a template, or somebody has adopted the pod.
+    if source is None or meta.get("deletionTimestamp") or controller_of(meta):
+        return None
+    return surge.restore(surge.parse_record(source))
+
+
+def drop_cost(meta: Json) -> Json | None:
+    annotations = meta.get("annotations") or EMPTY
+    if COST_MARK not in annotations:
+        return None
+    cost = parse_deletion_cost(annotations)
+    return {"annotations": {COST_MARK: None, **({DELETION_COST: None} if cost and cost.ours else {})}}
+
+
+async def edit_pod(api: Api, namespace: str, name: str, uid: str, edit: Edit) -> bool:
+    """Read, decide, and write if the pod has not changed meanwhile. Returns whether it wrote."""
+    for attempts_left in range(4, -1, -1):
+        pod = await api.get(kinds.POD, namespace, name)
+        if pod is None or pod["metadata"]["uid"] != uid or (patch := edit(pod["metadata"])) is None:
+            break
+        try:
+            await api.patch_metadata(pod, patch)
+            return True
+        except ApiError as error:
+            if error.status not in (404, 409) or not attempts_left:
+                raise
+    return False

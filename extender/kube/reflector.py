@@ -1,0 +1,196 @@
+"""Keeps one kind in the store: list, then watch from the list's version. A broken watch is routine."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from time import monotonic, time
+from typing import Any
+
+from extender import metrics
+from extender.errors import ApiError
+from extender.kube.client import Client, decode
+from extender.model import kinds
+from extender.model.fields import BadObject
+from extender.model.kinds import Kind
+from extender.model.pods import NOT_SUCCEEDED
+from extender.pacing import Pacer
+from extender.state.freshness import GIVE_UP_AFTER
+from extender.state.store import Store, key_of
+
+log = logging.getLogger(__name__)
+
+_PROBE_TIMEOUT = 1  # After a failure, a watch this short shows quickly that the stream works again.
+_FIRST_DELAY, _LONGEST_DELAY = 0.25, 10.0
+_OPTIONAL_DELAY = 300.0
+_LOG_EVERY = 60.0
+
+
+class Reflector:
+    def __init__(
+        self,
+        client: Client,
+        store: Store,
+        kind: Kind,
+        pacer: Pacer,
+        watch_timeout: float = 30.0,
+        *,
+        clock: Callable[[], float] = monotonic,
+    ) -> None:
+        self.kind = kind
+        self.synced = False
+        self.problem = ""  # Why the watch is broken.
+        self._client, self._store, self._pacer, self._clock = client, store, pacer, clock
+        self._timeout = int(watch_timeout)
+        self._query = {"fieldSelector": NOT_SUCCEEDED} if kind is kinds.POD else {}
+        self._version: str | None = None
+        self._lost_line = False
+        self._furthest_page = 0  # Of all attempts at the list that is due.
+        self._heard_at = self._clock()
+        self._logged: dict[int | str, float] = {}
+        self._events = metrics.WATCH_EVENTS.labels(kind.plural)
+        self._lists = metrics.CACHE_LISTS.labels(kind.plural)
+        self._odd = metrics.ODD_OBJECTS.labels(kind.plural)
+
+    @property
+    def staleness(self) -> float:
+        """Seconds for which the store may have been missing changes. Zero while the watch is sound."""
+        quiet = self._clock() - self._heard_at
+        return quiet if self.problem or not self.synced or quiet > _silence(self._timeout) else 0.0
+
+    async def run(self) -> None:
+        """Follows the cluster for ever. Only a fault of ours ends it, and the store is stale from that moment."""
+        delay = _FIRST_DELAY
+        while True:
+            try:
+                if self._version is None:
+                    await self.list()
+                await self._watch()
+                delay = _FIRST_DELAY
+            except ApiError as error:
+                pause = self._failed(error) or delay
+                delay = min(2 * delay, _LONGEST_DELAY)
+                await asyncio.sleep(max(error.retry_after, pause * random.uniform(0.5, 1)))
+            except Exception as error:
+                self.problem = f"a fault in Evenkeel ended the watch ({type(error).__name__}); see the log"
+                raise
+
+    async def list(self) -> None:
+        """Update in place and then drop what was not listed, so that memory does not double and no count dips."""
+        unseen = self._store.keys(self.kind)
+        count, pages, version = 0, 0, ""
+        async for items, version in self._client.pages(self.kind, query=self._query):  # noqa: B007
+            now = time()
+            async for raw in self._pacer.paced(items, urgent=True):
+                self._apply(raw, now)
+                if unseen:
+                    with suppress(BadObject):
+                        unseen.discard(key_of(self.kind, raw))
+                count += 1
+            pages += 1
+            self._note_progress(pages)
+        async for key in self._pacer.paced(unseen, urgent=True):
+            self._store.remove(self.kind, key)
+        self._store.catalog.known.add(self.kind)
+        self._lists.inc()
+        log.debug("listed", extra={"kind": self.kind.plural, "objects": count})
+        self._version, self.synced, self._lost_line = version, True, False
+        self._furthest_page = 0
+        self._heard()
+
+    def _note_progress(self, page: int) -> None:
+        """Keeps the store trusted while a list advances, since a large cluster's can take over a minute.
+
+        A page that an earlier attempt also reached is no advance. Trust that is lost returns only with a whole list.
+        """
+        if page > self._furthest_page and self.staleness < GIVE_UP_AFTER:
+            self._heard_at = self._clock()
+        self._furthest_page = max(page, self._furthest_page)
+
+    async def _watch(self) -> None:
+        # A quiet watch and a dead one look alike. Asking the server to end it soon tells them apart.
+        timeout = _PROBE_TIMEOUT if self.problem else random.randint(max(1, self._timeout * 2 // 3), self._timeout)
+        query: dict[str, str | int] = {
+            **self._query,
+            "watch": "true",
+            "resourceVersion": self._version or "",
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": timeout,
+        }
+        started = self._clock()
+        async with aclosing(self._client.lines(self.kind.path(), query, silence=_silence(timeout))) as batches:
+            async for lines in batches:
+                async for line in self._pacer.paced(lines, urgent=True):
+                    if line.strip():
+                        self._on_line(line)
+                self._events.inc(len(lines))
+        self._heard()
+        if self._lost_line:
+            self._version = None
+        if self._clock() - started < 0.5:
+            await asyncio.sleep(0.25)  # Something ends our watches at once. Do not spin.
+
+    def _on_line(self, line: bytes) -> None:
+        try:
+            event = decode(line)
+            change, raw = event["type"], event["object"]
+            if change == "ERROR":
+                raise ApiError(int(raw.get("code") or 500), str(raw.get("message"))[:500])
+            version = str(raw["metadata"]["resourceVersion"])
+            deleted = key_of(self.kind, raw) if change == "DELETED" else None
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
+            # We cannot tell what it said. Follow the rest of this stream, then list to make up for it.
+            self._odd.inc()
+            self._lost_line = True
+            self._complain("line", logging.WARNING, "skipped a watch line that is not an event")
+        else:
+            # The store is called outside the `try`, because what it raises is our fault and not the line's.
+            if deleted is not None:
+                self._store.remove(self.kind, deleted)
+            elif change in ("ADDED", "MODIFIED"):
+                self._apply(raw, time())
+            self._version = version
+        self._heard()
+
+    def _apply(self, raw: Any, now: float) -> None:
+        try:
+            self._store.apply(self.kind, raw, now)
+        except BadObject as error:
+            self._odd.inc()
+            meta = raw.get("metadata") if isinstance(raw, dict) else None
+            name = str(meta.get("name"))[:253] if isinstance(meta, dict) else "?"
+            self._complain("object", logging.WARNING, f"skipped the {self.kind.name} {name}: {error}")
+
+    def _heard(self) -> None:
+        self._heard_at = self._clock()
+        if self.problem:
+            log.info("the watch works again", extra={"kind": self.kind.plural})
+            self.problem = ""
+
+    def _failed(self, error: ApiError) -> float | None:
+        """Returns how long to wait, if the usual back-off does not apply."""
+        resuming = bool(self.problem) and self._version is not None
+        self.problem = str(error)
+        if error.status == 410 or "Too large resource version" in self.problem:
+            self._version = None
+            self._complain(410, logging.INFO, f"listing {self.kind.plural} again: {error}")
+            return _FIRST_DELAY if resuming else None  # This is how an outage ends, so its back-off is over too.
+        if self.kind is kinds.NAMESPACE and error.status in (403, 404) and not self.synced:
+            self._complain(403, logging.WARNING, f"namespaceSelector sees only the names of namespaces: {error}")
+            return _OPTIONAL_DELAY
+        if error.status == 403:
+            self.problem = f"missing permission to list and watch {self.kind.plural}: {error}"
+            self._complain(403, logging.ERROR, self.problem)
+        else:
+            self._complain(error.status, logging.WARNING, f"cannot watch {self.kind.plural}, will retry: {error}")
+        return None
+
+    def _complain(self, topic: int | str, level: int, message: str) -> None:
+        if self._clock() - self._logged.get(topic, float("-inf")) > _LOG_EVERY:
+            self._logged[topic] = self._clock()
+            log.log(level, message, extra={"kind": self.kind.plural})
+
+
+def _silence(timeout: int) -> float:
+    return timeout + max(2.0, timeout / 2)

@@ -1,0 +1,73 @@
+"""A controller's pods, in sets that are equally well placed: if one has no better node, none has."""
+
+from bisect import insort
+from collections.abc import Hashable
+from operator import attrgetter, itemgetter
+
+from extender.model.nodes import NodeAffinity
+from extender.model.pods import Pod, Shape
+from extender.planning.evaluator import MoveEvaluator
+from extender.policy.ranking import Ranking
+from extender.state.nodes import NodeTest
+
+Badness = tuple[bool, int, int, int, int]  # Breaks a rule of its own, and then its grounds.
+_ANY_NODE = NodeAffinity()
+
+
+class EquivalentPods:
+    """Each set has its longest-Ready pod first."""
+
+    def __init__(self, evaluator: MoveEvaluator, owner_uid: str) -> None:
+        self._evaluator, self._cluster = evaluator, evaluator.inputs.cluster
+        self._owner_uid = owner_uid
+        self._sets: dict[Hashable, list[Pod]] = {}
+        self._keys: dict[str, Hashable] = {}
+        self._tests: dict[Shape, list[NodeTest]] = {}
+        pods = [pod for pod in self._cluster.replicas_of(owner_uid) if pod.node in self._cluster.node_infos]
+        ready = sorted([pod for pod in pods if pod.ready_since is not None], key=attrgetter("ready_since", "name"))
+        for pod in ready + [pod for pod in pods if pod.ready_since is None]:
+            self._set_for(pod).append(pod)
+
+    def worst_first(self) -> list[tuple[Badness, list[Pod]]]:
+        cluster, evaluator = self._cluster, self._evaluator
+        sets = sorted(filter(None, self._sets.values()), key=lambda pods: seniority(pods[0]))
+        if not sets:
+            return []
+        # A stranger's view of the nodes has nobody left out, so it is the same for all of them.
+        shape, policy = evaluator.model(sets[0][0])[0].shape, evaluator.inputs.settings.policy
+        view, replicas = Ranking(cluster, policy, Pod("", "", "", shape)), cluster.owners[self._owner_uid]
+        short = replicas.on_demand < (shape.rules.floor or policy.floor).of(replicas.live)
+        ranked = []
+        for pods in sets:
+            info = cluster.node_infos[pods[0].node]
+            health, _, preferences, cost = view.grounds(info)
+            misses_floor = short and not info.group.counts_for_floor
+            unsafe = misses_floor + (shape.avoids_spot and info.group.spot)
+            ranked.append(((evaluator.breach(pods[0], info) is not None, health, unsafe, preferences, cost), pods))
+        return sorted(ranked, key=itemgetter(0), reverse=True)
+
+    def regroup(self, *nodes: str) -> None:
+        """After a pod has moved between these nodes."""
+        for node in nodes:
+            for pod in self._cluster.node_infos[node].pods:
+                if pod.uid in self._keys:
+                    old = self._sets[self._keys[pod.uid]]
+                    del old[[other.uid for other in old].index(pod.uid)]
+                    insort(self._set_for(pod), pod, key=seniority)
+
+    def _set_for(self, pod: Pod) -> list[Pod]:
+        shape, info = pod.shape, self._cluster.node_infos[pod.node]
+        tests = self._tests.get(shape)
+        if tests is None:
+            tests = self._tests[shape] = [term for _, term in self._evaluator.model(pod)[0].shape.spec.node_preferences]
+            tests += [shape.spec.node_affinity] if shape.spec.node_affinity != _ANY_NODE else []
+        passed = tuple([test.matches(info.node) for test in tests]) if tests else ()
+        crowd = self._cluster.owners[self._owner_uid].by_node[pod.node]
+        # A pin may have run out for some pods of a shape and not for others.
+        key = pod.uid if shape.rules.pinned_by else (shape, info.group, crowd, passed)
+        self._keys[pod.uid] = key
+        return self._sets.setdefault(key, [])
+
+
+def seniority(pod: Pod) -> tuple[float, str]:
+    return float("inf") if pod.ready_since is None else pod.ready_since, pod.name

@@ -1,0 +1,105 @@
+"""The hard rules that other pods impose: required affinity and anti-affinity, and `DoNotSchedule` spread."""
+
+from collections.abc import Collection, Sequence
+
+from extender.model import kinds
+from extender.model.nodes import Node
+from extender.model.pods import TEMPLATE_HASH, Pod, Shape
+from extender.model.spec import PodTerm
+from extender.policy.topology import Domains, count_live, within_skew
+from extender.state.catalog import Catalog
+from extender.state.cluster import NAMESPACE_NAME, Cluster
+from extender.state.tallies import Selected
+
+Rule = tuple[Domains, str]  # Where the pod may go, and why not elsewhere.
+
+
+class InterPodRules:
+    """For the replacement of `pod`. The scheduler's affinity rules count terminating pods; its spread rules do not.
+
+    `lasting` holds once the old pod and every terminating pod have gone. `passing` adds what terminating pods forbid,
+    and `own` what the old pod itself forbids until it has gone.
+    """
+
+    def __init__(self, cluster: Cluster, catalog: Catalog, pod: Pod, *, surge: bool) -> None:
+        self.lasting: list[Rule] = []
+        self.passing: list[Rule] = []
+        self.own: list[Rule] = []
+        self.unknown: str | None = None
+        self._cluster, self._catalog, self._pod = cluster, catalog, pod
+        self._dependants: list[tuple[Shape, PodTerm]] = []
+        shape, spec = pod.shape, pod.shape.spec
+
+        for term in spec.anti_affinity:
+            self._keep_away(term, cluster.selected_by(term), "breaks the pod's required anti-affinity", surge)
+        for other, term in cluster.terms_about(shape):
+            if not (self._blind(term) or cluster.covers(term, shape.namespace)):
+                continue
+            if term in other.spec.anti_affinity:
+                self._keep_away(term, [other], "breaks another pod's required anti-affinity", surge)
+            if term in other.spec.affinity:
+                self._dependants.append((other, term))
+        if spec.affinity:
+            self._keep_beside(spec.affinity)
+        for spread in spec.hard_spread:
+            # A surge leaves the old pod running, and counted unless the constraint goes by the label that it loses.
+            counts_old = surge and not spread.term.selector.names(TEMPLATE_HASH)
+            domains = within_skew(cluster, shape, spread, spec.hard_spread, () if counts_old else [pod.uid])
+            self.lasting.append((domains, f"breaks the pod's topology spread constraint on {domains.key}"))
+        if any(map(self._blind, spec.affinity + spec.anti_affinity)):
+            self.unknown = "its pod affinity selects namespaces by label, and we cannot see namespaces"
+
+    def stranded_by(self, source: Node, target: Node) -> Shape | None:
+        """Pods whose required affinity only this pod satisfies, and would no longer."""
+        cluster, old = self._cluster, [self._pod.uid]
+        for dependants, term in self._dependants:
+            key = term.topology_key
+            domain = source.labels.get(key)
+            relies = domain != target.labels.get(key) and domain in count_live(cluster, [dependants], key, old)
+            if relies and domain not in count_live(cluster, cluster.selected_by(term), key, old):
+                return dependants
+        return None
+
+    def _keep_away(self, term: PodTerm, others: Sequence[Shape | Selected], why: str, surge: bool) -> None:
+        key = term.topology_key
+        lasting = count_live(self._cluster, others, key, () if surge else [self._pod.uid])
+        for rules, domains in (
+            (self.lasting, lasting),
+            (self.passing, self._terminating(others, key)),
+            (self.own, () if surge else self._own_domain(others, key)),
+        ):
+            if domains:
+                rules.append((Domains(key, domains, inside=False), why))
+
+    def _keep_beside(self, terms: tuple[PodTerm, ...]) -> None:
+        """One pod has to match every term. The first pod of a group that attracts itself may go anywhere."""
+        cluster, why = self._cluster, "does not meet the pod's required pod affinity"
+        others = cluster.selected_by(*terms)
+        keys = {term.topology_key for term in terms}
+        domains: dict[str, Collection[str]] = {key: count_live(cluster, others, key, [self._pod.uid]) for key in keys}
+        first = not any(domains.values()) and all(cluster.selects(term, self._pod.shape) for term in terms)
+        if first:  # Unless the pods that are leaving, the old one among them, are still there to attract it.
+            domains = {key: self._terminating(others, key) | self._own_domain(others, key) for key in keys}
+        anywhere = first and not any(domains.values())
+        self.lasting += [(Domains(key, domains[key], inside=not anywhere, needs_label=True), why) for key in keys]
+
+    def _terminating(self, others: Sequence[Shape | Selected], key: str) -> set[str]:
+        return {domain for tally in self._cluster.tallies(others, key) for domain in tally.terminating}
+
+    def _own_domain(self, others: Sequence[Shape | Selected], key: str) -> set[str]:
+        cluster, old = self._cluster, self._cluster.pods.get(self._pod.uid)
+        among_them = old is not None and any(old.shape in tally.shapes for tally in cluster.tallies(others, key))
+        info = cluster.node_infos.get(old.node) if old and among_them else None
+        return {info.node.labels[key]} if info and key in info.node.labels else set()
+
+    def _blind(self, term: PodTerm) -> bool:
+        selector = term.namespace_selector
+        by_label = selector is not None and any(r.key != NAMESPACE_NAME for r in selector.requirements)
+        return by_label and kinds.NAMESPACE not in self._catalog.known
+
+
+def broken(rules: list[Rule], node: Node) -> str | None:
+    for domains, why in rules:
+        if not domains.admits(node.labels.get(domains.key)):
+            return why
+    return None

@@ -1,0 +1,61 @@
+"""Where a pod's persistent volumes let it run."""
+
+from collections.abc import Iterable
+
+from extender.model.nodes import NodeTerm
+from extender.model.pods import Pod
+from extender.state.catalog import Catalog
+from extender.state.cluster import Cluster
+from extender.state.nodes import NodeInfo
+
+
+class VolumeRules:
+    def __init__(self, cluster: Cluster, catalog: Catalog, pod: Pod) -> None:
+        self.required: tuple[tuple[NodeTerm, ...], ...] = ()
+        self.unknown: str | None = None
+        self.single_writer: str | None = None  # A claim that two nodes cannot mount at once.
+        self._catalog, self._pod = catalog, pod
+        storage = pod.shape.storage
+        if storage.opaque:
+            self.unknown = f"we cannot tell where its volume {storage.opaque[0]} can follow it"
+        for name in storage.claims:
+            claim = catalog.claims.get(f"{pod.shape.namespace}/{name}")
+            volume = catalog.volumes.get(claim.volume) if claim else None
+            if claim is None or volume is None:
+                self.unknown = f"we cannot see a bound volume for its claim {name}"
+                continue
+            self.required += volume.required
+            if volume.node_local:
+                self.unknown = f"its claim {name} is a hostPath volume, whose data would stay behind"
+            if claim.single_writer:
+                self.single_writer = name
+                sharers = cluster.node_infos[pod.node].pods if pod.node in cluster.node_infos else ()
+                if any(self._shares(other, name) for other in sharers):
+                    self.unknown = f"another pod on its node mounts the same single-writer volume claim {name}"
+
+    def over_limit(self, info: NodeInfo, gone: Iterable[Pod]) -> str | None:
+        limits = self._catalog.attach_limits.get(info.node.name)
+        if not limits or not self._pod.shape.storage.claims:
+            return None
+        wanted = self._volumes([self._pod])
+        leaving = {pod.uid for pod in gone}
+        attached = self._volumes(pod for pod in info.pods if pod.uid not in leaving)
+        for driver, limit in limits.items():
+            if any(d == driver for d, _ in wanted) and sum(d == driver for d, _ in attached | wanted) > limit:
+                return f"can attach no more than {limit} volumes of {driver}"
+        return None
+
+    def _shares(self, other: Pod, claim: str) -> bool:
+        same = other.shape.namespace == self._pod.shape.namespace and claim in other.shape.storage.claims
+        return same and other.uid != self._pod.uid
+
+    def _volumes(self, pods: Iterable[Pod]) -> set[tuple[str, str]]:
+        catalog, found = self._catalog, set()
+        for pod in pods:
+            storage = pod.shape.storage
+            # The claim of a generic ephemeral volume is named after the pod and the volume.
+            for name in (*storage.claims, *(f"{pod.name}-{volume}" for volume in storage.opaque)):
+                claim = catalog.claims.get(f"{pod.shape.namespace}/{name}")
+                if claim and (volume := catalog.volumes.get(claim.volume)):
+                    found.add((volume.driver, claim.volume))
+        return found

@@ -1,1 +1,0 @@
-"""Who may move and where to (pure), and the loop that carries a plan out through an `Api` that it is given."""
