@@ -15,8 +15,9 @@ from bench.synthetic.objects import everything
 from bench.synthetic.pods import pod_json
 from extender import settings
 from extender.model import kinds
-from extender.planning.checks import PlanInput
-from extender.planning.planner import Plan, make_plan
+from extender.planning.inputs import PlanInput
+from extender.planning.planner import make_plan
+from extender.planning.verdicts import Plan
 from extender.state.store import Store
 
 _PODS_A_NODE = 30
@@ -47,7 +48,7 @@ async def measure(size: Size) -> Report:
             report.add("From scratch", row | {"s": took})
             report.check("planning leaves the cluster as it was", cluster.pods == before)
             report.check("only the scattered cluster has moves to make", bool(plan.moves) == (layout == _SCATTERED))
-            situation.ledger.emptied = dict.fromkeys(plan.emptying, round(situation.now))
+            situation.state.emptied = dict.fromkeys(plan.emptying, round(situation.now))
             for move in plan.moves:
                 cluster.put_pod(move.replacement._replace(ready_since=move.pod.ready_since))
                 host = cluster.node_infos[move.target]

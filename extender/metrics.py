@@ -57,5 +57,5 @@ MOVES = _counter("moves_total", "Moves started, and how they ended.", "outcome")
 BLOCKED_PODS = _gauge("blocked_pods", "Pods that would be better off elsewhere but stay.", "reason")
 DELETION_COST_WRITES = _counter("deletion_cost_writes_total", "Deletion costs written to pods.")
 
-for _outcome in ("started", "landed", "missed", "stalled", "refused", "undone", "dropped"):
+for _outcome in ("started", "landed", "missed", "stalled", "refused", "undone", "dropped", "rescued"):
     MOVES.labels(_outcome)

@@ -2,7 +2,7 @@
 
 import asyncio
 import gc
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Generator, Iterable
 from time import monotonic, thread_time
 from typing import TypeVar
 
@@ -16,6 +16,8 @@ _SLOW_COLLECTION = 0.002
 
 
 class Pacer:
+    """Runs long work in slices, which are shorter while the scheduler is calling."""
+
     def __init__(self) -> None:
         self.last_call = float("-inf")  # Set by the verbs, on the monotonic clock.
 
@@ -40,6 +42,16 @@ class Pacer:
     async def run(self, steps: Iterable[object]) -> None:
         async for _ in self.paced(steps):
             pass
+
+    async def result(self, steps: Generator[None, None, _T]) -> _T:
+        """Runs the steps, and gives what they return."""
+        results = []
+
+        def keeping_result() -> Generator[None, None, None]:
+            results.append((yield from steps))
+
+        await self.run(keeping_result())
+        return results[0]
 
 
 def keep_collections_short() -> None:

@@ -5,9 +5,9 @@ from typing import Any
 
 import orjson
 
+from extender.controller import state_format
 from extender.model.fields import Json
-from extender.planning import state as ledger
-from extender.planning.state import Backoff, InFlightMove, RebalancerState
+from extender.planning.state import Arrival, Backoff, InFlightMove, NodeBackoff, RebalancerState
 from extender.sandbox import objects
 
 _TIME = "2024-05-06T07:08:09Z"
@@ -72,11 +72,20 @@ def node(name: str) -> Json:
     return _named(raw, name)
 
 
-def book() -> RebalancerState:
+def state() -> RebalancerState:
     owner = ("ReplicaSet", "web-1", "web-1")
     flight = InFlightMove("default", "old", "old", *owner, "d1", "s1", "pool", False, 4e9, 5e9, 1, 1.0, ["web-a"])
     backoff = Backoff(1, 4e9, "", ["abc"])
-    return RebalancerState({"web-1": flight}, {"web-1": backoff}, {"web": [4e9]}, {"web": [4e9]}, {"d1": 4e9})
+    return RebalancerState(
+        in_flight={"web-1": flight},
+        backoffs={"web-1": backoff},
+        arrivals={"web-1": {"s1": Arrival(4 * 10**9, "abc", 1, 2, 1)}},
+        rescues={"web-1": [4 * 10**9]},
+        misses={"web": [4e9]},
+        moves={"web": [4e9]},
+        node_backoffs={"s1": NodeBackoff(1, 4e9, "abc", "web-a")},
+        emptied={"d1": 4e9},
+    )
 
 
 def surge_record() -> Json:
@@ -93,7 +102,7 @@ def cluster() -> list[Json]:
     limits = {"drivers": [{"name": "d", "allocatable": {"count": 5}}]}
     replica_set = objects.replica_set("web-1", 2, **_options())
     replica_set["spec"]["selector"]["matchLabels"] = {"app": "web", "pod-template-hash": "1"}
-    state = ledger.encode(RebalancerState(), {"EVENKEEL_WEIGHT_POOL": "1000"})
+    data = state_format.encode(RebalancerState(), {"EVENKEEL_WEIGHT_POOL": "1000"})
     return [
         node("s1"),
         node("d1"),
@@ -107,7 +116,7 @@ def cluster() -> list[Json]:
         objects.resource("v1", "PersistentVolumeClaim", "data", spec=claim, status={"phase": "Bound"}),
         objects.resource("v1", "PersistentVolume", "disk", spec=disk),
         objects.resource("storage.k8s.io/v1", "CSINode", "s1", spec=limits),
-        objects.resource("v1", "ConfigMap", ledger.CONFIG_MAP, data=state),
+        objects.resource("v1", "ConfigMap", state_format.CONFIG_MAP, data=data),
     ]
 
 

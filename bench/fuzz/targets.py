@@ -10,11 +10,13 @@ from contextlib import redirect_stderr, redirect_stdout, suppress
 from typing import Any, NamedTuple, cast
 from unittest.mock import patch
 
+import msgspec
 import orjson
 import yaml
 
 from bench.fuzz import seeds
 from extender import cli, settings
+from extender.controller import state_format, surge
 from extender.controller.report import Status
 from extender.errors import ApiError, SettingsError
 from extender.kube.client import split_page
@@ -22,9 +24,7 @@ from extender.kube.reflector import Reflector
 from extender.model import annotations, kinds, selectors, units
 from extender.model.fields import BadObject
 from extender.pacing import Pacer
-from extender.planning import state as ledger
-from extender.planning import surge
-from extender.planning.checks import PlanInput
+from extender.planning.inputs import PlanInput
 from extender.planning.planner import make_plan
 from extender.server.diagnosis import Diagnosis
 from extender.server.placer import Placer
@@ -202,17 +202,16 @@ def snapshot_fields(data: bytes) -> None:
     snapshot_bytes(orjson.dumps(seeds.damaged(_LIST, data[1:])), commands[sum(data[:1]) % len(commands)])
 
 
-def ledger_fields(data: bytes) -> None:
-    state, published = seeds.damaged(seeds.book(), data), {"EVENKEEL_SURGE": "on"}
+def state_fields(data: bytes) -> None:
+    damaged, published = seeds.damaged(msgspec.to_builtins(seeds.state()), data), {"EVENKEEL_SURGE": "on"}
     try:
-        book, _ = ledger.decode(ledger.encode(state, published))
-    except BadObject:
+        state, _ = state_format.decode({"format": "1", "settings": "{}", "state": orjson.dumps(damaged).decode()})
+    except state_format.UnreadableState:
         return
-    assert ledger.decode(ledger.encode(book, published)) == (book, published)
-    book.prune(_NOW)
-    book.pause()
+    assert state_format.decode(state_format.encode(state, published)) == (state, published)
+    state.pauses(_NOW)
     store = _store()
-    make_plan(PlanInput(store.cluster, store.catalog, _SETTINGS, _NOW, book, ledger.mid_move(book, _NOW)))
+    make_plan(PlanInput(store.cluster, store.catalog, _SETTINGS, _NOW, state, state.mid_move(_NOW)))
 
 
 def surge_record(data: bytes) -> None:
@@ -254,6 +253,6 @@ TARGETS = {
         ],
     ),
     "snapshot-fields": Target(snapshot_fields, _EDITS),
-    "ledger": Target(ledger_fields, _EDITS),
+    "ledger": Target(state_fields, _EDITS),
     "surge-record": Target(surge_record, [orjson.dumps(seeds.surge_record()), *_EDITS]),
 }

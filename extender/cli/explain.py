@@ -93,7 +93,7 @@ def _row(seen: Snapshot, pod: Pod, info: NodeInfo, terms: Terms) -> dict[str, An
         "missesFloor": terms.misses_floor,
         "avoidsSpot": terms.avoided_spot,
         "gathersOnSpot": terms.gathers_on_spot,
-        "wishes": terms.node_preferences + terms.pod_preferences + terms.taint_preferences,
+        "wishes": terms.node_preferences + terms.sibling_preferences + terms.pod_preferences + terms.taint_preferences,
         "cost": {term: cost / policy.unit for term, cost in costs.items()},
         "load": round(terms.load, 4),
         "freeCpu": max(0, node.allocatable.cpu - info.cpu) / 1000,
@@ -120,7 +120,7 @@ def _print_text(seen: Snapshot, pod: Pod, found: Explanation, nodes: list[dict[s
             f"Best nodes first{some}, with the pod itself left out of every count{'; * is its own' if pod.node else ''}"
         )
         table(
-            ("NODE", "IN", "HEALTH", "SAFETY", "WISHES", "POOL", "SPREAD", "ZONE", "COST", "LOAD", "FREE CPU"),
+            ("NODE", "IN", "HEALTH", "SAFETY", "PREFERRED", "POOL", "SPREAD", "ZONE", "COST", "LOAD", "FREE CPU"),
             [
                 (
                     row["node"] + " *" * row["own"],
@@ -135,7 +135,7 @@ def _print_text(seen: Snapshot, pod: Pod, found: Explanation, nodes: list[dict[s
                 for row in nodes
             ],
         )
-        say("  Compared from the left: health, safety, most wishes met, lowest COST (POOL + SPREAD + ZONE), load.")
+        say("  Compared from the left: health, safety, most preferences met, lowest COST (POOL + SPREAD + ZONE), load.")
     by_reason: dict[str, list[str]] = {}
     for name, why in found.ruled_out.items():
         by_reason.setdefault(why, []).append(name)

@@ -7,9 +7,10 @@ from itertools import islice
 from extender.cli import snapshot
 from extender.cli.output import Progress, listing, print_json, say, table
 from extender.cli.snapshot import Snapshot
-from extender.planning.planner import Plan, Planner
+from extender.planning.planner import Planner
+from extender.planning.simulation import carried_out
 from extender.planning.summary import Summary, summarise
-from extender.planning.verdicts import Stay
+from extender.planning.verdicts import Plan, Stay
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,12 +30,13 @@ def add_common_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     seen = snapshot.load(args.files + args.filename)
-    cluster = seen.inputs.cluster
-    before = summarise(cluster)
     planner, progress = Planner(seen.inputs), Progress()
     for _ in islice(planner.steps(), 0, None, 1000):
         progress(f"Planning: {len(planner.plan.moves):,} moves so far")
-    (_print_json if args.output == "json" else _print_text)(seen, planner.plan, before, summarise(cluster))
+    before = summarise(seen.inputs.cluster)
+    with carried_out(seen.inputs, planner.plan) as cluster:
+        after = summarise(cluster)
+    (_print_json if args.output == "json" else _print_text)(seen, planner.plan, before, after)
     return 0
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import uvloop
 
 from extender import __version__, logs, settings
+from extender.clock import Clock
 from extender.controller.loop import Rebalancer, stand_aside
 from extender.controller.report import Status
 from extender.model import kinds
@@ -115,10 +116,11 @@ async def serve(chosen: Settings) -> None:
                 scheduler_stale_reason=scheduler.stale_reason if scheduler else lambda: None,
                 pacer=pacer,
                 status=status,
+                clock=Clock(),
             )
             tasks |= {"rebalancer": rebalancer.run(), "lease": elector.run()}
         else:
-            tasks["sweeper"] = stand_aside(actions, store, chosen)
+            tasks["sweeper"] = stand_aside(actions, store, chosen, Clock())
         await stack.enter_async_context(supervised(tasks, probes.dead_tasks))
         await stop.wait()
         log.info("stopping")

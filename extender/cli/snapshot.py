@@ -13,15 +13,16 @@ from typing import IO
 
 from extender import settings
 from extender.cli.output import Progress
+from extender.controller import state_format
+from extender.controller.state_format import CONFIG_MAP, UnreadableState
 from extender.errors import ApiError, SettingsError, UserError
 from extender.model import kinds
 from extender.model.fields import EMPTY, BadObject, Json
 from extender.model.kinds import Kind
 from extender.model.pods import NOT_SUCCEEDED
-from extender.planning import state as ledger
-from extender.planning.checks import PlanInput
-from extender.planning.planner import finish
-from extender.planning.state import CONFIG_MAP, RebalancerState
+from extender.planning.inputs import PlanInput
+from extender.planning.state import RebalancerState
+from extender.planning.verdicts import finish
 from extender.saved.objects import read_objects
 from extender.saved.sketches import complete
 from extender.saved.text import MAX_BYTES, TOO_LARGE, Unreadable
@@ -50,40 +51,39 @@ def load(files: Sequence[str]) -> Snapshot:
     try:
         store, notes = Store(local.node_kinds), list[str]()
         if files:
-            state, namespace, source = _read_files(files, store, notes), "default", _names(files)
+            config_map, namespace, source = _read_files(files, store, notes), "default", _names(files)
         else:
-            state, namespace, source = asyncio.run(_read_cluster(store, notes, local.namespace))
+            config_map, namespace, source = asyncio.run(_read_cluster(store, notes, local.namespace))
         if skipped := sum(_SKIPPED in note for note in notes):
             print(
                 f"evenkeel: {skipped} object(s) could not be read, which may hide moves; see the notes", file=sys.stderr
             )
-        return _snapshot(store, state, notes, namespace, source)
+        return _snapshot(store, config_map, notes, namespace, source)
     finally:
         gc.freeze()
         gc.enable()
 
 
-def _snapshot(store: Store, state: Json | None, notes: list[str], namespace: str, source: str) -> Snapshot:
-    book, published, sources = RebalancerState(), dict[str, str](), []
-    if state is not None:
-        where = f"the ConfigMap {state['metadata'].get('namespace', 'default')}/{CONFIG_MAP}"
+def _snapshot(store: Store, config_map: Json | None, notes: list[str], namespace: str, source: str) -> Snapshot:
+    state, published, sources = RebalancerState(), dict[str, str](), []
+    if config_map is not None:
+        where = f"the ConfigMap {config_map['metadata'].get('namespace', 'default')}/{CONFIG_MAP}"
         try:
-            book, published = ledger.decode(state.get("data") or EMPTY)
+            state, published = state_format.decode(config_map.get("data"))
             settings.load({name: value for name, value in published.items() if name not in os.environ})
-        except (BadObject, SettingsError) as error:
+        except (UnreadableState, SettingsError) as error:
             raise UserError(printable(f"cannot read {where}: {error}")) from None
         sources.append(where)
     chosen = settings.load({**published, **os.environ})
     if overridden := [name for name in chosen.for_plans if name in os.environ]:
         sources.append(f"the environment ({', '.join(overridden)})")
-    if state is None:
+    if config_map is None:
         sources.insert(0, "the defaults")
     cluster, now = store.cluster, time()
     if chosen.node_kinds != cluster.nodes.kinds:
         cluster.reclassify(chosen.node_kinds)
     finish(store.health.review(now, chosen.start_timeout))
-    book.prune(now)
-    inputs = PlanInput(cluster, store.catalog, chosen, now, book, ledger.mid_move(book, now))
+    inputs = PlanInput(cluster, store.catalog, chosen, now, state, state.mid_move(now))
     if len(notes) > _NOTES_SHOWN:
         notes[_NOTES_SHOWN:] = [f"and {len(notes) - _NOTES_SHOWN} more like these"]
     return Snapshot(inputs, source, ", and over that ".join(sources), [*notes, *_assumptions(inputs)], namespace)
@@ -113,6 +113,7 @@ def _assumptions(inputs: PlanInput) -> Iterator[str]:
         yield f"{strays} pod(s) are on nodes that were not read, and stay"
     if empty := inputs.settings.empty_pools(group.pool for group in cluster.nodes.groups()):
         yield empty
+    yield from (f"the rebalancer is paused: {why}" for why in inputs.state.pauses(inputs.now).values())
     suspects = [(name, info.suspicion) for name, info in sorted(cluster.node_infos.items()) if info.suspicion]
     for name, suspicion in suspects[:_NOTES_SHOWN]:
         yield f"the node {name} is suspect: {suspicion.reason}"
@@ -134,7 +135,7 @@ def _apply(store: Store, kind: Kind, raw: Json, notes: list[str], source: str) -
 
 
 def _read_files(files: Sequence[str], store: Store, notes: list[str]) -> Json | None:
-    state, progress = None, Progress()
+    config_map, progress = None, Progress()
     seen: set[Kind] = set()
     assumed: set[str] = set()
     for path in files:
@@ -149,7 +150,7 @@ def _read_files(files: Sequence[str], store: Store, notes: list[str]) -> Json | 
                             assumed.update(complete(kind, raw))
                             _apply(store, kind, raw, notes, name)
                     elif kind_name == "ConfigMap" and raw and _is_ours(raw):
-                        state = raw
+                        config_map = raw
         except Unreadable as error:
             raise UserError(printable(f"{name} {error}")) from None
         except OSError as error:
@@ -164,7 +165,7 @@ def _read_files(files: Sequence[str], store: Store, notes: list[str]) -> Json | 
         notes.append("no running pods were read; save them with `kubectl get pods -A -o json`")
     elif len(namespaces) == 1:
         notes.append(f"all pods are in the namespace {min(namespaces)}; without `-A`, nodes look emptier than they are")
-    return state
+    return config_map
 
 
 def _names(files: Sequence[str]) -> str:

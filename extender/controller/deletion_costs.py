@@ -2,16 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from time import monotonic
 
 from extender import metrics
-from extender.controller.desk import Desk
-from extender.controller.undo import edit_pod
+from extender.controller.api import Api
+from extender.controller.pod_edits import edit_pod, set_cost
+from extender.controller.snapshot import PlanningSnapshot
 from extender.errors import ApiError
-from extender.model.annotations import COST_MARK, DELETION_COST, cost_mark, parse_deletion_cost
-from extender.model.fields import EMPTY, Json
+from extender.once import Once
+from extender.pacing import Pacer
+from extender.planning.inputs import PlanInput
 from extender.planning.scale_down import wanted_costs
 from extender.planning.workload import Workload
 
@@ -23,28 +24,32 @@ _ECHO_WAIT = 30.0
 
 
 class CostWriter:
-    def __init__(self, desk: Desk) -> None:
+    """Keeps the costs of changed workloads up to date. `inputs` gives the cluster and the time as they are now."""
+
+    def __init__(
+        self, api: Api, snapshot: PlanningSnapshot, inputs: Callable[[], PlanInput], may_act: Callable[[], bool]
+    ) -> None:
         self.queue: dict[str, int] = {}  # By pod UID.
-        self._desk = desk
+        self._api, self._snapshot, self._inputs, self._may_act = api, snapshot, inputs, may_act
         self._unseen: dict[str, tuple[int, float]] = {}  # Written, and not yet back from the watch.
         self._next_round = 0.0
-        self._complaint = ""
+        self._complaints = Once()
 
-    async def work(self) -> None:
-        desk = self._desk
-        if not self.queue and monotonic() >= self._next_round and self._caught_up():
-            self._next_round = monotonic() + desk.settings.rebalance_interval
-            await desk.pacer.run(self._review())
+    async def work(self, pacer: Pacer) -> None:
+        inputs = self._inputs()
+        if not self.queue and inputs.now >= self._next_round and self._caught_up(inputs.now):
+            self._next_round = inputs.now + inputs.settings.rebalance_interval
+            await pacer.run(self._review())
         for uid in list(self.queue)[:_BATCH]:
-            if not desk.may_act():
+            if not self._may_act():
                 return
-            value, pod = self.queue.pop(uid), desk.snapshot.cluster.pods.get(uid)
+            value, pod = self.queue.pop(uid), self._snapshot.cluster.pods.get(uid)
             if pod is None or pod.shape.owner is None:
                 continue
             try:
-                if await edit_pod(desk.api, pod.shape.namespace, pod.name, uid, partial(_set_cost, value)):
+                if await edit_pod(self._api, pod.shape.namespace, pod.name, uid, partial(set_cost, value)):
                     metrics.DELETION_COST_WRITES.inc()
-                    self._unseen[uid] = value, monotonic()
+                    self._unseen[uid] = value, inputs.now
             except ApiError as error:
                 self._give_up(pod.shape.owner.uid, error)
                 return
@@ -52,42 +57,35 @@ class CostWriter:
 
     def _give_up(self, owner_uid: str, error: ApiError) -> None:
         """Leave this workload for a later round, and go on with the others."""
-        for pod in self._desk.snapshot.cluster.replicas_of(owner_uid):
+        for pod in self._snapshot.cluster.replicas_of(owner_uid):
             self.queue.pop(pod.uid, None)
-        self._desk.snapshot.touched.add(owner_uid)
-        self._next_round = monotonic() + max(2.0, error.retry_after, self._desk.settings.rebalance_interval)
-        if self._complaint != str(error.status):
-            self._complaint = str(error.status)
+        self._snapshot.touched.add(owner_uid)
+        inputs = self._inputs()
+        self._next_round = inputs.now + max(2.0, error.retry_after, inputs.settings.rebalance_interval)
+        if self._complaints.is_news(error.status):
             log.warning(f"cannot write deletion costs, will retry: {error}")
 
-    def _caught_up(self) -> bool:
-        pods = self._desk.snapshot.cluster.pods
+    def _caught_up(self, now: float) -> bool:
+        pods = self._snapshot.cluster.pods
         self._unseen = {
             uid: (value, at)
             for uid, (value, at) in self._unseen.items()
-            if uid in pods and pods[uid].deletion_cost != (value, True) and monotonic() - at < _ECHO_WAIT
+            if uid in pods and pods[uid].deletion_cost != (value, True) and now - at < _ECHO_WAIT
         }
         return not self._unseen
 
     def _review(self) -> Iterator[None]:
-        desk = self._desk
-        cluster, touched = desk.snapshot.cluster, desk.snapshot.touched
+        inputs = self._inputs()
+        cluster, touched = self._snapshot.cluster, self._snapshot.touched
         for uid in list(touched):
             yield
             owner = next(iter(cluster.owners[uid].shapes)).owner if uid in cluster.owners else None
             if owner is not None:
-                workload = Workload.of(owner, cluster, desk.store.catalog)
+                workload = Workload.of(owner, cluster, inputs.catalog)
                 controller = workload.controller
-                if controller and (cluster.owners[uid].live > controller.replicas or uid in desk.book.ledger.flights):
+                if controller and (cluster.owners[uid].live > controller.replicas or uid in inputs.state.in_flight):
                     continue  # It is being scaled down by the costs as they stand, or is about to change again.
-                for pod_uid, value in (yield from wanted_costs(cluster, desk.settings, uid)).items():
+                for pod_uid, value in (yield from wanted_costs(cluster, inputs.settings, uid)).items():
                     if cluster.pods[pod_uid].deletion_cost != (value, True):
                         self.queue[pod_uid] = value
             touched.discard(uid)
-
-
-def _set_cost(value: int, meta: Json) -> Json | None:
-    current = parse_deletion_cost(meta.get("annotations") or EMPTY)
-    if meta.get("deletionTimestamp") or (current and (not current.ours or current.value == value)):
-        return None
-    return {"annotations": {DELETION_COST: str(value), COST_MARK: cost_mark(value)}}

@@ -4,35 +4,41 @@ import logging
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from time import time
 from typing import NamedTuple
 
 from extender import metrics
+from extender.clock import Clock
 from extender.controller.api import Api
+from extender.controller.phases import Outcome
+from extender.controller.state_format import CONFIG_MAP
 from extender.model.fields import Owner
 from extender.model.pods import Pod
-from extender.planning.checks import PlanInput
-from extender.planning.planner import Plan
-from extender.planning.state import CONFIG_MAP, HOUR, InFlightMove
-from extender.planning.verdicts import Block
+from extender.model.units import format_duration
+from extender.once import Once
+from extender.planning.backoff import MISSES_TO_STOP
+from extender.planning.inputs import PlanInput
+from extender.planning.state import HOUR, Backoff, InFlightMove
+from extender.planning.verdicts import Block, Plan
 from extender.planning.workload import Workload
 
 log = logging.getLogger(__name__)
 
-PAUSES = ("stale-cache", "scheduler", "misses", "ledger", "api")
+PAUSES = ("stale-cache", "scheduler", "misses", "move-limit", "ledger", "api")
 _EVENTS = {
-    "started": "Moving",
-    "landed": "Moved",
-    "missed": "MoveMissed",
-    "stalled": "MoveMissed",
-    "refused": "MoveBlocked",
-    "undone": "MoveUndone",
+    Outcome.STARTED: "Moving",
+    Outcome.LANDED: "Moved",
+    Outcome.MISSED: "MoveMissed",
+    Outcome.STALLED: "MoveMissed",
+    Outcome.REFUSED: "MoveBlocked",
+    Outcome.RESCUED: "Rescued",
 }
 # Nothing to block, or told already.
 _NOT_NEWS = (Block.NOT_OURS, Block.NO_FIT, Block.NO_GAIN, Block.AVOIDS_SPOT, Block.REFUSED)
 
 
 class MoveEvent(NamedTuple):
+    """A line of the status page's recent moves."""
+
     at: float
     pod: str
     source: str
@@ -50,28 +56,41 @@ class Status:
     paused: dict[str, str] = field(default_factory=dict)
     plan: Plan = field(default_factory=Plan)
     planned_at: float = 0.0
-    flights: list[InFlightMove] = field(default_factory=list)
+    in_flight: list[InFlightMove] = field(default_factory=list)
     recent: deque[MoveEvent] = field(default_factory=lambda: deque(maxlen=50))  # Oldest first.
     costs_pending: int = 0  # Deletion costs still to be written.
 
 
 class Reporter:
-    def __init__(self, api: Api, status: Status) -> None:
-        self._api, self._status = api, status
-        self._told: dict[tuple[str, str], float] = {}  # When each thing that we have said was last true.
+    """The one writer of the `Status`, but for who leads."""
+
+    def __init__(self, api: Api, status: Status, clock: Clock) -> None:
+        self._api, self._status, self._clock = api, status, clock
+        self._told = Once()
         self.paused({})
 
-    def move(self, flight: InFlightMove, workload: Workload, outcome: str, note: str) -> None:
-        pod, bad = f"{flight.namespace}/{flight.pod}", outcome in ("missed", "stalled", "refused")
+    def move(
+        self, move: InFlightMove, workload: Workload, outcome: Outcome, note: str, backoff: Backoff | None = None
+    ) -> None:
+        pod, now = f"{move.namespace}/{move.pod}", self._clock.now()
+        bad = outcome in (Outcome.MISSED, Outcome.STALLED, Outcome.REFUSED)
         metrics.MOVES.labels(outcome).inc()
-        if outcome == "refused" and not self._is_news(workload.top.uid, outcome):
+        if outcome is Outcome.REFUSED and not self._is_news(workload.top.uid, outcome):
             return
-        self._status.recent.append(MoveEvent(time(), pod, flight.source, flight.target, outcome, note))
-        facts = {"pod": pod, "from": flight.source, "to": flight.target, "reason": note}
+        if backoff and backoff.misses >= MISSES_TO_STOP:
+            note += f"; after {backoff.misses} misses it stops until the target or the template changes"
+        elif backoff:
+            note += f"; backing off for {format_duration(backoff.until - now)}"
+        self._status.recent.append(MoveEvent(now, pod, move.source, move.target, outcome.value, note))
+        facts = {"pod": pod, "from": move.source, "to": move.target, "reason": note}
         log.log(logging.WARNING if bad else logging.INFO, f"move {outcome}", extra=facts)
         if outcome in _EVENTS:
-            text = f"{flight.pod} from {flight.source} to {flight.target}: {note}"
-            self._api.event(flight.namespace, workload.top, _EVENTS[outcome], text, warning=bad)
+            text = f"{move.pod} from {move.source} to {move.target}: {note}"
+            self._api.event(move.namespace, workload.top, _EVENTS[outcome], text, warning=bad)
+
+    def progress(self, in_flight: list[InFlightMove], costs_pending: int) -> None:
+        self._status.in_flight, self._status.costs_pending = in_flight, costs_pending
+        metrics.MOVES_IN_FLIGHT.set(len(in_flight))
 
     def plan(self, plan: Plan, inputs: PlanInput) -> Iterator[None]:
         self._status.plan, self._status.planned_at = plan, inputs.now
@@ -92,23 +111,23 @@ class Reporter:
                     "would move", extra={"pod": pod.key, "from": pod.node, "to": move.target, "reason": move.reason}
                 )
             yield
-        self._told = {key: at for key, at in self._told.items() if inputs.now - at < HOUR}
+        self._told.forget_before(inputs.now - HOUR)
 
     def paused(self, reasons: dict[str, str], config_map_uid: str = "") -> None:
         for reason in PAUSES:
             metrics.PAUSED.labels(reason).set(reason in reasons)
             if reason in reasons and reason not in self._status.paused:
                 log.warning(f"all moves are paused: {reasons[reason]}", extra={"reason": reason})
-                if reason in ("misses", "scheduler") and self._is_news("", reason):
+                if reason in ("misses", "move-limit", "scheduler") and self._is_news("", reason):
                     ours = Owner("ConfigMap", CONFIG_MAP, config_map_uid)
                     self._api.event(self._api.namespace, ours, "MovesPaused", reasons[reason], warning=True)
         self._status.paused = reasons
 
     def stand_by(self) -> None:
-        self._status.plan, self._status.flights = Plan(), []
+        self._status.plan = Plan()
+        self.progress([], 0)
         self.paused({})
         metrics.MOVES_PLANNED.set(0)
-        metrics.MOVES_IN_FLIGHT.set(0)
         metrics.BLOCKED_PODS.clear()
 
     def _once(self, pod: Pod, inputs: PlanInput, topic: str, reason: str, note: str) -> bool:
@@ -117,11 +136,9 @@ class Reporter:
         if not self._is_news(about.uid, topic):
             return False
         if not self._api.event(pod.shape.namespace, about, reason, note):
-            del self._told[about.uid, topic]  # The next plan will try again.
+            self._told.forget((about.uid, topic))  # The next plan will try again.
             return False
         return True
 
     def _is_news(self, uid: str, topic: str) -> bool:
-        news = (uid, topic) not in self._told
-        self._told[uid, topic] = time()
-        return news
+        return self._told.is_news((uid, topic), self._clock.now())

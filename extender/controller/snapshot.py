@@ -6,25 +6,29 @@ A plan takes many turns of the event loop and tries its moves out, so it cannot 
 from collections.abc import Callable, Iterator
 
 from extender.model.pods import Pod
+from extender.planning.verdicts import Move
 from extender.state.cluster import Cluster
 from extender.state.store import Changes, Store
 
 
 class PlanningSnapshot:
+    """The cache as it was when `catch_up` last ran."""
+
     def __init__(self, store: Store, notify: Callable[[], None]) -> None:
         self.cluster = Cluster(store.cluster.nodes.kinds)
         self.cluster.namespace_labels = store.cluster.namespace_labels
+        self.catalog, self.recovered_at = store.catalog, store.recovered_at
         self.content: dict[str, str] = {}  # See `Search`.
         self.touched: set[str] = set()  # Controllers whose pods, or their nodes, have changed. The reader clears it.
         self.version = 0
         self._store = store
-        self.changes = store.changes = Changes(notify, set(store.cluster.pods), set(store.cluster.node_infos))
+        self._changes = store.changes = Changes(notify, set(store.cluster.pods), set(store.cluster.node_infos))
 
     def close(self) -> None:
         self._store.changes = None
 
     def catch_up(self) -> Iterator[None]:
-        changes, store = self.changes, self._store
+        changes, store = self._changes, self._store
         nodes, pods = changes.nodes, changes.pods
         self.version += bool(nodes or pods or changes.others)
         changes.nodes, changes.pods, changes.others = set(), set(), False
@@ -46,6 +50,12 @@ class PlanningSnapshot:
             else:
                 self.cluster.remove_pod(uid)
             yield
+
+    def has_news_of(self, move: Move) -> bool:
+        """Whether the watches have since told of the move's target, or of its workload's pods or their nodes."""
+        assert move.pod.shape.owner is not None
+        changes, replicas = self._changes, self.cluster.replicas_of(move.pod.shape.owner.uid)
+        return move.target in changes.nodes or any(p.uid in changes.pods or p.node in changes.nodes for p in replicas)
 
     def _touch(self, pod: Pod | None) -> None:
         if pod and pod.shape.owner:

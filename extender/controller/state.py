@@ -1,42 +1,184 @@
-"""Keeps the ledger in our ConfigMap. Each write is conditional, so a deposed leader's is refused."""
+"""The one owner of the rebalancer's state: it makes every change, and keeps the result in our ConfigMap."""
 
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from extender.controller import state_format
 from extender.controller.api import Api
+from extender.controller.phases import Ending, Outcome
+from extender.controller.state_format import CONFIG_MAP, UnreadableState
 from extender.errors import ApiError
 from extender.model import kinds
-from extender.model.fields import BadObject, Json
-from extender.planning import state as ledger
-from extender.planning.state import CONFIG_MAP, RebalancerState
+from extender.model.fields import Json
+from extender.model.nodes import CORDON
+from extender.planning.state import (
+    HOUR,
+    WORKLOADS_AN_HOUR,
+    Arrival,
+    Backoff,
+    InFlightMove,
+    NodeBackoff,
+    RebalancerState,
+    fingerprint,
+)
+from extender.planning.verdicts import Motive
+from extender.planning.workload import Workload
 from extender.settings import Settings
+from extender.state.cluster import Cluster
+
+_DAY = 24 * HOUR
+# A ConfigMap holds 1 MiB. These bounds keep us inside it; the oldest entries go first.
+MOVES_KEPT = 100
+_BACKOFFS_KEPT = 1000
+_OTHERS_KEPT = 250
+_ARRIVALS_A_CONTROLLER = 4
+_TARGETS_KEPT = 16
 
 
 class StateConfigMap:
-    def __init__(self, api: Api, settings: Settings) -> None:
-        self.ledger = RebalancerState()
+    """Changes take effect in `state` at once, and last once `save` has returned.
+
+    Each write is conditional on the version that was last read, so two leaders cannot overwrite each other.
+    """
+
+    def __init__(self, api: Api, settings: Settings, cluster: Cluster) -> None:
+        self.state = RebalancerState()
         self.loaded = False
-        self.stored: Json | None = None
-        self._api, self._settings = api, settings.for_plans
+        self._stored: Json | None = None
+        self._api, self._settings, self._cluster = api, settings, cluster
 
     @property
     def version(self) -> str:
-        return self.stored["metadata"]["resourceVersion"] if self.stored else ""
+        return self._stored["metadata"]["resourceVersion"] if self._stored else ""
+
+    @property
+    def uid(self) -> str:
+        return self._stored["metadata"]["uid"] if self._stored else ""
 
     async def load(self) -> None:
-        """Raises `BadObject` for a ConfigMap that we cannot read. That may be a newer release's, so it is kept."""
+        """Raises `UnreadableState`. Such a ConfigMap may be a newer release's, so it is kept."""
         self.loaded = False
-        self.stored = await self._api.get(kinds.CONFIG_MAP, self._api.namespace, CONFIG_MAP)
-        data = self.stored and self.stored.get("data")
+        self._stored = await self._api.get(kinds.CONFIG_MAP, self._api.namespace, CONFIG_MAP)
+        data = self._stored and self._stored.get("data")
         try:
-            self.ledger = ledger.decode(data)[0] if data else RebalancerState()
-        except BadObject as error:
+            self.state = state_format.decode(data)[0] if data else RebalancerState()
+        except UnreadableState as error:
             where = f"{self._api.namespace}/{CONFIG_MAP}"
-            raise BadObject(f"cannot read the ConfigMap {where}: {error}; delete it to start afresh") from None
+            raise UnreadableState(f"cannot read the ConfigMap {where}: {error}; delete it to start afresh") from None
         self.loaded = True
 
     async def save(self) -> None:
-        data = ledger.encode(self.ledger, self._settings)
-        if self.stored is None or self.stored.get("data") != data:
+        data = state_format.encode(self.state, self._settings.for_plans)
+        if self._stored is None or self._stored.get("data") != data:
             try:
-                self.stored = await self._api.write_config_map(CONFIG_MAP, data, self.stored)
+                self._stored = await self._api.write_config_map(CONFIG_MAP, data, self._stored)
             except ApiError:
                 self.loaded = False  # What is stored is the truth, and it may or may not hold this change.
                 raise
+
+    def start(self, move: InFlightMove, workload: Workload, *, empties: bool) -> Callable[[], None]:
+        """Returns what takes the record back, should the pod not be touched after all."""
+        state, at = self.state, round(move.started)
+        before = state.moves, state.emptied
+        state.in_flight[move.owner_uid] = move
+        if workload.top.uid in state.moves or len(state.moves) < WORKLOADS_AN_HOUR:
+            state.moves = state.moves | {workload.top.uid: [*state.moves.get(workload.top.uid, ()), at]}
+        if empties:
+            state.emptied = state.emptied | {move.source: at}
+
+        def take_back() -> None:
+            del state.in_flight[move.owner_uid]
+            state.moves, state.emptied = before
+
+        return take_back
+
+    def update(self, move: InFlightMove) -> None:
+        self.state.in_flight[move.owner_uid] = move
+
+    def end(self, move: InFlightMove, workload: Workload, ending: Ending, now: float) -> Backoff | None:
+        """Returns the workload's back-off if the move missed."""
+        state, uid = self.state, move.owner_uid
+        del state.in_flight[uid]
+        if ending.outcome is Outcome.DROPPED:
+            return None
+        if ending.outcome is not Outcome.LANDED:
+            unreplaced = workload.is_custom and workload.replicas < move.replicas
+            marks = {"off_unhealthy": move.motive == Motive.HEALTH, "short_of": move.replicas * unreplaced}
+            return self._note_miss(workload, ending.node, now, ending.failed_pod, **marks)
+        backoff = state.backoffs.get(uid)
+        # Getting off an unhealthy node says nothing of whether the moves that missed would work now.
+        if backoff and not backoff.came_back and (move.motive != Motive.HEALTH or backoff.off_unhealthy):
+            del state.backoffs[uid]
+        arrivals = {node: each for node, each in state.arrivals.pop(uid, {}).items() if node != move.source}
+        if info := self._cluster.node_infos.get(ending.node):
+            count = self._cluster.owners[uid].by_node[ending.node]
+            arrival = Arrival(round(now), fingerprint(info.node), count, workload.replicas, workload.generation)
+            arrivals[ending.node] = arrival
+        state.arrivals[uid] = dict(list(arrivals.items())[-_ARRIVALS_A_CONTROLLER:])
+        return None
+
+    def note_comeback(self, workload: Workload, node: str, now: float) -> Backoff:
+        """A pod that we moved to the node has not been able to stay."""
+        del self.state.arrivals[workload.owner.uid][node]
+        return self._note_miss(workload, node, now, came_back=True)
+
+    def note_rescue(self, owner_uid: str, created: float, now: float) -> None:
+        """Pods that were stuck at the same time are one round."""
+        rounds = self.state.rescues.pop(owner_uid, [])
+        self.state.rescues[owner_uid] = [*rounds, int(now)] if not rounds or created >= rounds[-1] else rounds
+
+    def prune(self, now: float) -> None:
+        state = self.state
+
+        def exists(uid: str) -> bool:
+            return uid in self._cluster.owners or uid in state.in_flight
+
+        for history in (state.misses, state.moves):
+            for uid, times in list(history.items()):
+                history[uid] = [at for at in times if now - at < HOUR]
+                if not history[uid]:
+                    del history[uid]
+        state.emptied = {node: state.emptied[node] for node in sorted(state.being_emptied(now))}
+        _keep(state.backoffs, _BACKOFFS_KEPT, lambda uid, backoff: exists(uid) or now < backoff.until)
+        _keep(state.node_backoffs, _OTHERS_KEPT, lambda _, backoff: now - backoff.until < _DAY)
+        _keep(state.rescues, _OTHERS_KEPT, lambda _, rounds: bool(rounds) and now - rounds[-1] < _DAY)
+        for arrivals in state.arrivals.values():
+            _keep(arrivals, _ARRIVALS_A_CONTROLLER, lambda node, arrival: now - arrival.at < _DAY and self._is_up(node))
+        _keep(state.arrivals, _OTHERS_KEPT, lambda uid, arrivals: exists(uid) and bool(arrivals))
+
+    def _is_up(self, name: str) -> bool:
+        """A node that is drained, rebooted or taken away loses its pods, and that is no miss of ours."""
+        info = self._cluster.node_infos.get(name)
+        return bool(info and info.node.trouble != "NotReady" and CORDON not in info.node.hard_taints)
+
+    def _note_miss(self, workload: Workload, node: str, now: float, failed_pod: str = "", **marks: Any) -> Backoff:
+        state, info = self.state, self._cluster.node_infos.get(node)
+        before = state.backoffs.pop(workload.owner.uid, None)
+        if before is None or before.template != workload.digest:
+            before = Backoff(0, 0.0, workload.digest, [])
+        targets = before.targets
+        if info:
+            mark, earlier = fingerprint(info.node), state.node_backoffs.pop(node, None)
+            if earlier is None or earlier.fingerprint != mark:
+                earlier = NodeBackoff(0, 0.0, mark)
+            until = now + self._wait_after(earlier.misses)
+            state.node_backoffs[node] = NodeBackoff(earlier.misses + 1, until, mark, failed_pod or earlier.failed_pod)
+            targets = [*targets, mark][-_TARGETS_KEPT:]
+        until = now + self._wait_after(before.misses)
+        backoff = replace(before, misses=before.misses + 1, until=until, targets=targets, off_unhealthy=False)
+        state.backoffs[workload.owner.uid] = backoff = replace(backoff, **marks)
+        state.misses.setdefault(workload.top.uid, []).append(round(now))
+        return backoff
+
+    def _wait_after(self, earlier_misses: int) -> float:
+        return min(self._settings.backoff * 2.0 ** min(earlier_misses, 30), _DAY)
+
+
+def _keep(table: dict[str, Any], at_most: int, is_needed: Callable[[str, Any], bool]) -> None:
+    for key in [key for key, value in table.items() if not is_needed(key, value)]:
+        del table[key]
+    for key in list(islice(table, max(0, len(table) - at_most))):
+        del table[key]

@@ -3,14 +3,15 @@
 import logging
 from collections.abc import Container
 from contextlib import suppress
-from time import monotonic
 
 from extender import metrics
+from extender.clock import Clock
+from extender.controller import surge
 from extender.controller.api import Api
-from extender.controller.undo import close_surge, edit_pod
+from extender.controller.pod_edits import close_surge, edit_pod
 from extender.errors import ApiError
 from extender.model.fields import BadObject, Owner
-from extender.planning import surge
+from extender.once import Once
 from extender.state.cluster import Cluster
 
 log = logging.getLogger(__name__)
@@ -19,8 +20,11 @@ _RETRY_AFTER = 2.0
 
 
 class Sweeper:
-    def __init__(self, api: Api, cluster: Cluster) -> None:
-        self._api, self._cluster = api, cluster
+    """Undoes surges by what their pods' annotations say, so it works without the ConfigMap."""
+
+    def __init__(self, api: Api, cluster: Cluster, clock: Clock) -> None:
+        self._api, self._cluster, self._clock = api, cluster, clock
+        self._complaints = Once()
         self._failed_at: dict[str, float] = {}
 
     def busy_owners(self) -> set[str]:
@@ -34,17 +38,19 @@ class Sweeper:
 
     async def sweep(self, covered: Container[str] = ()) -> None:
         self._failed_at = {uid: at for uid, at in self._failed_at.items() if uid in self._cluster.released}
+        if not self._failed_at:
+            self._complaints.forget_before()
         for pod in list(self._cluster.released.values()):
-            resting = monotonic() - self._failed_at.get(pod.uid, float("-inf")) < _RETRY_AFTER
+            resting = self._clock.monotonic() - self._failed_at.get(pod.uid, float("-inf")) < _RETRY_AFTER
             if pod.uid in covered or pod.terminating or pod.shape.owner or resting:
                 continue
             try:
                 surge.parse_record(pod.shape.rules.surge_record)
                 undone = await edit_pod(self._api, pod.shape.namespace, pod.name, pod.uid, close_surge)
             except (ApiError, BadObject) as error:
-                if pod.uid not in self._failed_at:
+                if self._complaints.is_news(pod.uid):
                     log.error(f"cannot undo a surge move; try `evenkeel undo`: {error}", extra={"pod": pod.key})
-                self._failed_at[pod.uid] = monotonic()
+                self._failed_at[pod.uid] = self._clock.monotonic()
                 continue
             if undone:
                 metrics.MOVES.labels("undone").inc()

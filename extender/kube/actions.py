@@ -12,6 +12,7 @@ from extender.kube.client import Client
 from extender.model import kinds
 from extender.model.fields import Json, Owner, micro_time
 from extender.model.kinds import Kind
+from extender.once import Once
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,8 @@ _ROUTINE = ("MoveBlocked", "WouldMove")  # These can come by the thousand, and m
 
 
 class Actions:
+    """The controller's `Api`, on a real API server."""
+
     def __init__(self, client: Client, namespace: str) -> None:
         self.namespace = namespace or client.namespace
         self._client = client
@@ -83,14 +86,13 @@ class Actions:
         return True
 
     async def send_events(self) -> None:
-        complained = 0
+        complaints = Once()
         while True:
             event = await self._events.get()
             try:
                 await self._client.call("POST", kinds.EVENT.path(event["metadata"]["namespace"]), event)
             except ApiError as error:
-                if error.status != complained:
-                    complained = error.status
+                if complaints.is_news(error.status):
                     log.warning(f"cannot record an Event: {error}")
             await asyncio.sleep(1 / _EVENTS_A_SECOND)
 

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
+from extender.controller.state_format import CONFIG_MAP
 from extender.errors import ApiError, UserError
 from extender.kube.client import Client
 from extender.model.fields import Json
 from extender.model.kinds import CONFIG_MAP as CONFIG_MAPS
-from extender.planning.state import CONFIG_MAP
 
 
 async def find_state(client: Client, namespace: str) -> Json | None:

@@ -15,6 +15,7 @@ from extender.errors import ApiError
 from extender.kube.client import Client
 from extender.model.fields import EMPTY, Json, micro_time, timestamp
 from extender.model.kinds import LEASE
+from extender.once import Once
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,8 @@ class _Sighting:
 
 
 class Elector:
+    """Competes for our Lease, and says whether this replica leads."""
+
     def __init__(self, client: Client, namespace: str, identity: str, duration: float) -> None:
         self.term = 0
         self._client, self._namespace, self._identity, self._duration = client, namespace, identity, duration
@@ -52,7 +55,7 @@ class Elector:
         self._lease: Json | None = None
         self._safe_until = 0.0
         self._announced = False
-        self._complaint: int | None = None
+        self._complaints = Once()
         metrics.LEADER.set_function(lambda: self.leading)
 
     @property
@@ -82,11 +85,10 @@ class Elector:
                 await self._write(self._identity, self._duration)
                 # Counted from before the request, and short of the time at which another may take over.
                 self._safe_until = started + self._duration * 2 / 3
-            self._complaint = None
+            self._complaints.forget_before()
         except ApiError as error:
             self._safe_until = 0.0
-            if error.status not in (409, self._complaint):
-                self._complaint = error.status
+            if error.status != 409 and self._complaints.is_news(error.status):
                 log.warning(f"cannot hold the Lease {self._namespace}/{NAME}, so no pod is moved from here: {error}")
         if self.leading != self._announced:  # Leadership can also run out between two attempts.
             self._announced = self.leading
@@ -108,6 +110,8 @@ class Elector:
 
 
 class SchedulerLease:
+    """Watches the scheduler's Lease."""
+
     def __init__(self, client: Client, reference: str) -> None:
         self._client, self._reference = client, reference
         self._seen = _Sighting()

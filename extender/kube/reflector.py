@@ -15,6 +15,7 @@ from extender.model import kinds
 from extender.model.fields import BadObject
 from extender.model.kinds import Kind
 from extender.model.pods import NOT_SUCCEEDED
+from extender.once import Once
 from extender.pacing import Pacer
 from extender.state.freshness import GIVE_UP_AFTER
 from extender.state.store import Store, key_of
@@ -28,6 +29,8 @@ _LOG_EVERY = 60.0
 
 
 class Reflector:
+    """The list and the watch of one kind, and how far they can be trusted."""
+
     def __init__(
         self,
         client: Client,
@@ -48,7 +51,7 @@ class Reflector:
         self._lost_line = False
         self._furthest_page = 0  # Of all attempts at the list that is due.
         self._heard_at = self._clock()
-        self._logged: dict[int | str, float] = {}
+        self._complaints = Once(repeat_after=_LOG_EVERY)
         self._events = metrics.WATCH_EVENTS.labels(kind.plural)
         self._lists = metrics.CACHE_LISTS.labels(kind.plural)
         self._odd = metrics.ODD_OBJECTS.labels(kind.plural)
@@ -187,8 +190,7 @@ class Reflector:
         return None
 
     def _complain(self, topic: int | str, level: int, message: str) -> None:
-        if self._clock() - self._logged.get(topic, float("-inf")) > _LOG_EVERY:
-            self._logged[topic] = self._clock()
+        if self._complaints.is_news(topic, self._clock()):
             log.log(level, message, extra={"kind": self.kind.plural})
 
 

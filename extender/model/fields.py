@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
+from extender.model.kinds import CONTROLLERS
+
 Json = dict[str, Any]
 EMPTY: Json = {}  # Stands in for an absent object. Never written to.
 _P = ParamSpec("_P")
@@ -89,8 +91,10 @@ def namespace_of(meta: Json) -> str:
 def controller_of(meta: Json) -> Owner | None:
     for ref in meta.get("ownerReferences") or ():
         if ref.get("controller"):
-            name = text(ref.get("name"))
-            return Owner(text(ref.get("kind")), name, text(ref.get("uid")) or f"{namespace_of(meta)}/{name}")
+            name, kind, group = text(ref.get("name")), ref.get("kind"), text(ref.get("apiVersion")).rpartition("/")[0]
+            if kind in CONTROLLERS and group not in ("", "apps", "extensions"):
+                kind = f"{kind}.{group}"  # A namesake, such as OpenKruise's StatefulSet.
+            return Owner(text(kind), name, text(ref.get("uid")) or f"{namespace_of(meta)}/{name}")
     return None
 
 

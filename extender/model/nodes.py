@@ -8,6 +8,7 @@ from extender.model.fields import EMPTY, Json, identity, parser, shared, text, t
 from extender.model.resources import Resources, parse_amounts
 from extender.model.selectors import Selector
 
+HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 DELETION_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
@@ -72,6 +73,7 @@ class Node(NamedTuple):
     do_not_disrupt: bool
     virtual: bool
     accelerated: bool
+    features: frozenset[str]
 
     @property
     def zone(self) -> str:
@@ -142,6 +144,7 @@ def parse_node(raw: Json) -> Node:
         do_not_disrupt=(meta.get("annotations") or EMPTY).get("karpenter.sh/do-not-disrupt") == "true",
         virtual=hardware.is_virtual(labels, [taint.key for taint in taints]),
         accelerated=hardware.has_accelerator(room, labels),
+        features=shared(frozenset(map(text, status.get("declaredFeatures") or ()))),
     )
 
 

@@ -23,6 +23,7 @@ from extender.model.fields import (
     text_map,
     timestamp,
 )
+from extender.model.resize import Resize, parse_resize, was_resized
 from extender.model.resources import Resources, resize_is_infeasible
 from extender.model.setbacks import Setback, parse_setback
 from extender.model.spec import SYSTEM_CRITICAL, Spec, parse_spec
@@ -32,6 +33,7 @@ NOT_SUCCEEDED = "status.phase!=Succeeded"  # Those and the failed ones, which te
 TEMPLATE_HASH = "pod-template-hash"  # The label that ties a pod to one of its Deployment's ReplicaSets.
 REVISION_HASH = "controller-revision-hash"  # Tells revisions apart under a controller that owns all of them.
 _PORTABLE_VOLUMES = frozenset({"name", "projected", "configMap", "secret", "downwardAPI", "image", "csi", "nfs"})
+_CONTAINER_FIELDS = ("name", "resources", "ports", "restartPolicy", "restartPolicyRules")
 _SPEC_FIELDS = (
     "tolerations",
     "nodeSelector",
@@ -44,7 +46,12 @@ _SPEC_FIELDS = (
     "resources",
     "overhead",
     "hostNetwork",
+    "hostUsers",
+    "schedulingGroup",
+    "workloadRef",
+    "evictionResponders",
 )
+_NOT_RESIZED = Resize()
 
 
 class Storage(NamedTuple):
@@ -56,7 +63,7 @@ class Storage(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class Shape:
-    """Compared by identity: equal pods get the same object for as long as one of them is alive."""
+    """What a workload's pods have in common. Equal pods share one object, so shapes are compared by identity."""
 
     namespace: str
     labels: dict[str, str]
@@ -64,7 +71,12 @@ class Shape:
     spec: Spec
     rules: Rules
     storage: Storage
+    resize: Resize = _NOT_RESIZED
     unreadable: bool = False
+
+    def is_owned_by(self, kind: str) -> bool:
+        """A controller of that name in any API group will do."""
+        return self.owner is not None and self.owner.kind.partition(".")[0] == kind
 
     @property
     def undisturbable(self) -> bool:
@@ -77,7 +89,7 @@ class Shape:
         rules = self.rules
         if rules.spot:
             return rules.spot != "prefer"
-        stateful = bool(self.storage.claims) or (self.owner is not None and self.owner.kind == "StatefulSet")
+        stateful = bool(self.storage.claims) or self.is_owned_by("StatefulSet")
         return stateful and "on" not in rules.rebalance and rules.floor is None
 
 
@@ -98,6 +110,10 @@ class Pod(NamedTuple):
     @property
     def runs_well(self) -> bool:
         return self.ready_since is not None and not self.restarts
+
+    @property
+    def never_started(self) -> bool:
+        return self.setback is not None and not self.setback.started
 
     def on(self, node: str) -> "Pod":
         """The same pod on that node. This is several times as quick as `_replace`."""
@@ -180,6 +196,7 @@ def _shape(meta: Json, annotations: Json, spec: Json, status: Json) -> Shape:
         affinity = {**affinity, "nodeAffinity": None}
         spec = {**spec, "affinity": affinity}
     volumes = [volume for volume in spec.get("volumes") or () if not _PORTABLE_VOLUMES.issuperset(volume)]
+    resized = was_resized(meta, status)
     # Everything that the parsers below read, and nothing that differs between a workload's pods.
     essence = (
         meta.get("namespace"),
@@ -189,12 +206,13 @@ def _shape(meta: Json, annotations: Json, spec: Json, status: Json) -> Shape:
         affinity,
         volumes,
         list(map(spec.get, _SPEC_FIELDS)),
-        [(c.get("resources"), c.get("ports")) for c in spec.get("containers") or ()],
-        [(c.get("resources"), c.get("ports"), c.get("restartPolicy")) for c in spec.get("initContainers") or ()],
+        [list(map(c.get, _CONTAINER_FIELDS)) for c in spec.get("containers") or ()],
+        [list(map(c.get, _CONTAINER_FIELDS)) for c in spec.get("initContainers") or ()],
         [(s.get("resources"), s.get("allocatedResources")) for s in status.get("containerStatuses") or ()],
         [(s.get("resources"), s.get("allocatedResources")) for s in status.get("initContainerStatuses") or ()],
         status.get("resources"),
-        resize_is_infeasible(status),
+        resized and resize_is_infeasible(status),
+        resized,
     )
     digest = hashlib.sha256(orjson.dumps(essence)).digest()
     shape = _shapes.get(digest)
@@ -209,6 +227,7 @@ def _shape(meta: Json, annotations: Json, spec: Json, status: Json) -> Shape:
             spec=parse_spec(spec, status, namespace, labels),
             rules=marks.parse_rules(annotations, controlled=owner is not None),
             storage=_storage(volumes, annotations),
+            resize=parse_resize(resized, spec),
         )
     return shape
 

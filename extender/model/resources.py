@@ -91,6 +91,10 @@ def scored_requests(spec: Json, status: Json, requests: Resources) -> Resources:
     return pod_requests(spec, status, {name: q for name, q in _SCORING_DEFAULTS.items() if name not in pod_level})
 
 
+def stated_requests(container: Json) -> Counter[str]:
+    return parse_amounts(_stated(container))
+
+
 def _asked(container: Json, defaults: Json) -> Counter[str]:
     return parse_amounts(defaults | _stated(container))
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from extender.model import selectors
+from extender.model import features, selectors
 from extender.model.fields import EMPTY, Json, integer, shared, text
 from extender.model.hardware import includes_accelerator
 from extender.model.nodes import NodeAffinity, NodeTerm, Toleration, parse_node_term, parse_required
@@ -13,6 +13,7 @@ from extender.model.selectors import Requirement, Selector
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 SYSTEM_CRITICAL = 2_000_000_000
+_GANG_LABELS = ("scheduling.x-k8s.io/pod-group", "kueue.x-k8s.io/pod-group-name")
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 
 
@@ -49,6 +50,9 @@ class Spec(NamedTuple):
     priority: int = 0
     gated: bool = False
     claims_devices: bool = False
+    gang: bool = False
+    responders: bool = False  # To evictions.
+    features: frozenset[str] = frozenset()
     host_network: bool = False
     host_ports: tuple[HostPort, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
@@ -60,6 +64,16 @@ class Spec(NamedTuple):
     preferred_affinity: tuple[tuple[int, PodTerm], ...] = ()
     preferred_anti_affinity: tuple[tuple[int, PodTerm], ...] = ()
     soft_spread: tuple[Spread, ...] = ()
+
+    @property
+    def has_inter_pod_rules(self) -> bool:
+        return bool(self.affinity or self.anti_affinity or self.hard_spread)
+
+    @property
+    def topology_terms(self) -> list[PodTerm]:
+        """Every term about pods, required or not."""
+        preferred = [term for _, term in self.preferred_affinity + self.preferred_anti_affinity]
+        return [*self.affinity, *self.anti_affinity, *preferred, *(s.term for s in self.hard_spread + self.soft_spread)]
 
     @property
     def needs_accelerator(self) -> bool:
@@ -99,6 +113,9 @@ def parse_spec(spec: Json, status: Json, namespace: str, labels: Mapping[str, st
         priority=integer(spec.get("priority"), SYSTEM_CRITICAL if critical else 0),
         gated=bool(spec.get("schedulingGates")),
         claims_devices=bool(spec.get("resourceClaims")),
+        gang=bool(spec.get("schedulingGroup") or spec.get("workloadRef")) or any(map(labels.get, _GANG_LABELS)),
+        responders=bool(spec.get("evictionResponders")),
+        features=shared(features.inferred(spec)),
         host_network=bool(spec.get("hostNetwork")),
         host_ports=_host_ports(spec),
         tolerations=shared(tuple(map(_toleration, spec.get("tolerations") or ()))),

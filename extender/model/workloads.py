@@ -19,15 +19,19 @@ from extender.model.fields import (
     text,
     text_map,
 )
+from extender.model.resize import Sizes, parse_sizes
 from extender.model.selectors import Selector
 from extender.model.spec import Spec, parse_spec
 
 
 class Template(NamedTuple):
+    """What a controller makes its pods from."""
+
     spec: Spec
     rules: Rules
     node_name: str
     digest: str
+    sizes: Sizes
 
 
 class Controller(NamedTuple):
@@ -109,6 +113,7 @@ def _template(raw: Json, namespace: str) -> Template:
         rules=parse_rules(meta.get("annotations") or EMPTY),
         node_name=text(spec.get("nodeName")),
         digest=hashlib.sha256(orjson.dumps(raw, option=orjson.OPT_SORT_KEYS)).hexdigest()[:12],
+        sizes=parse_sizes(spec),
     )
 
 

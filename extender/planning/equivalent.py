@@ -4,8 +4,9 @@ from bisect import insort
 from collections.abc import Hashable
 from operator import attrgetter, itemgetter
 
-from extender.model.nodes import NodeAffinity
+from extender.model.nodes import HOSTNAME, ZONE, NodeAffinity
 from extender.model.pods import Pod, Shape
+from extender.planning.breaches import breach
 from extender.planning.evaluator import MoveEvaluator
 from extender.policy.ranking import Ranking
 from extender.state.nodes import NodeTest
@@ -15,14 +16,14 @@ _ANY_NODE = NodeAffinity()
 
 
 class EquivalentPods:
-    """Each set has its longest-Ready pod first."""
+    """One controller's bound pods, in such sets. Each set has its longest-Ready pod first."""
 
     def __init__(self, evaluator: MoveEvaluator, owner_uid: str) -> None:
         self._evaluator, self._cluster = evaluator, evaluator.inputs.cluster
         self._owner_uid = owner_uid
         self._sets: dict[Hashable, list[Pod]] = {}
         self._keys: dict[str, Hashable] = {}
-        self._tests: dict[Shape, list[NodeTest]] = {}
+        self._tests: dict[Shape, tuple[list[NodeTest], list[str]]] = {}
         pods = [pod for pod in self._cluster.replicas_of(owner_uid) if pod.node in self._cluster.node_infos]
         ready = sorted([pod for pod in pods if pod.ready_since is not None], key=attrgetter("ready_since", "name"))
         for pod in ready + [pod for pod in pods if pod.ready_since is None]:
@@ -33,7 +34,7 @@ class EquivalentPods:
         sets = sorted(filter(None, self._sets.values()), key=lambda pods: seniority(pods[0]))
         if not sets:
             return []
-        # A stranger's view of the nodes has nobody left out, so it is the same for all of them.
+        # This ranks the nodes with every replica counted, so it is the same for all of them.
         shape, policy = evaluator.model(sets[0][0])[0].shape, evaluator.inputs.settings.policy
         view, replicas = Ranking(cluster, policy, Pod("", "", "", shape)), cluster.owners[self._owner_uid]
         short = replicas.on_demand < (shape.rules.floor or policy.floor).of(replicas.live)
@@ -43,7 +44,9 @@ class EquivalentPods:
             health, _, preferences, cost = view.grounds(info)
             misses_floor = short and not info.group.counts_for_floor
             unsafe = misses_floor + (shape.avoids_spot and info.group.spot)
-            ranked.append(((evaluator.breach(pods[0], info) is not None, health, unsafe, preferences, cost), pods))
+            ranked.append(
+                ((breach(evaluator.inputs, pods[0], info) is not None, health, unsafe, preferences, cost), pods)
+            )
         return sorted(ranked, key=itemgetter(0), reverse=True)
 
     def regroup(self, *nodes: str) -> None:
@@ -57,16 +60,33 @@ class EquivalentPods:
 
     def _set_for(self, pod: Pod) -> list[Pod]:
         shape, info = pod.shape, self._cluster.node_infos[pod.node]
-        tests = self._tests.get(shape)
-        if tests is None:
-            tests = self._tests[shape] = [term for _, term in self._evaluator.model(pod)[0].shape.spec.node_preferences]
-            tests += [shape.spec.node_affinity] if shape.spec.node_affinity != _ANY_NODE else []
-        passed = tuple([test.matches(info.node) for test in tests]) if tests else ()
+        if shape not in self._tests:
+            self._tests[shape] = self._what_tells_nodes_apart(pod)
+        tests, keys = self._tests[shape]
+        node = info.node
+        passed = tuple([test.matches(node) for test in tests]) if tests else ()
+        domains = (
+            (node.hard_taints, *map(node.labels.get, keys))
+            if keys or shape.spec.hard_spread or shape.spec.soft_spread
+            else ()
+        )
         crowd = self._cluster.owners[self._owner_uid].by_node[pod.node]
         # A pin may have run out for some pods of a shape and not for others.
-        key = pod.uid if shape.rules.pinned_by else (shape, info.group, crowd, passed)
+        key = pod.uid if shape.rules.pinned_by else (shape, info.group, crowd, passed, domains)
         self._keys[pod.uid] = key
         return self._sets.setdefault(key, [])
+
+    def _what_tells_nodes_apart(self, pod: Pod) -> tuple[list[NodeTest], list[str]]:
+        """Tests and label keys. A set's pods share a zone and a number of replicas on the node in any case."""
+        own, model = pod.shape.spec, self._evaluator.model(pod)[0].shape
+        tests: list[NodeTest] = [term for _, term in model.spec.node_preferences]
+        tests += [own.node_affinity] if own.node_affinity != _ANY_NODE else []
+        keys = {
+            term.topology_key
+            for term in model.spec.topology_terms
+            if term.topology_key != HOSTNAME or not self._cluster.selects_only_siblings(term, model)
+        }
+        return tests, sorted(keys - {ZONE})
 
 
 def seniority(pod: Pod) -> tuple[float, str]:

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from extender.model.pods import Pod
-from extender.planning.checks import PlanInput
 from extender.planning.evaluator import MoveEvaluator
+from extender.planning.inputs import PlanInput
 from extender.planning.planner import make_plan
 from extender.planning.protections import protection
 from extender.planning.verdicts import Move
@@ -26,30 +26,50 @@ def explain(inputs: PlanInput, pod: Pod) -> Explanation:
     model, _ = evaluator.model(pod) if pod.node else (pod, None)
     ranking, fit = Ranking(cluster, inputs.settings.policy, model), Fit(evaluator.full_groups, model)
     ruled_out = {name: why for name, info in sorted(cluster.node_infos.items()) if (why := fit.refusal(info))}
-    node_infos = [info for name, info in cluster.node_infos.items() if name not in ruled_out or name == pod.node]
-    ranked = [(info, ranking.terms(info)) for info in sorted(node_infos, key=ranking.standing)]
+    infos = [info for name, info in cluster.node_infos.items() if name not in ruled_out or name == pod.node]
+    ranked = [(info, ranking.terms(info)) for info in sorted(infos, key=ranking.standing)]
     if not pod.node:
         outlook = f"it would go to {ranked[0][0].node.name}" if ranked else "it fits on no node"
         aside = left_alone(pod.shape, inputs.settings.exclude_namespaces)
         return Explanation(ranked, ruled_out, None, f"it is Pending, and {aside or outlook}")
 
-    # Other moves can open or close the way, so the answer is the whole plan's.
-    plan = make_plan(inputs)
-    if move := next((move for move in plan.moves if move.pod.uid == pod.uid), None):
-        return Explanation(ranked, ruled_out, move, move.reason)
-    reason = next((stay.reason for stay in plan.stays if stay.pod.uid == pod.uid), None)
-    return Explanation(ranked, ruled_out, None, reason or _no_reason_to_move(inputs, evaluator, pod))
+    reason = _out_of_the_question(inputs, pod)
+    if reason is None:
+        protected = protection(pod, evaluator.model(pod)[1], inputs.settings, inputs.now)
+        reason = protected[1] if protected else _no_grounds(ranking, ranked, pod)
+        # Other moves can open or close the way, so the answer is the whole plan's.
+        plan = make_plan(inputs)
+        if move := next((move for move in plan.moves if move.pod.uid == pod.uid), None):
+            return Explanation(ranked, ruled_out, move, move.reason)
+        reason = next((stay.reason for stay in plan.stays if stay.pod.uid == pod.uid), reason)
+    return Explanation(ranked, ruled_out, None, reason)
 
 
-def _no_reason_to_move(inputs: PlanInput, evaluator: MoveEvaluator, pod: Pod) -> str:
+def _out_of_the_question(inputs: PlanInput, pod: Pod) -> str | None:
     if pod.terminating:
         return "it is terminating"
     if pod.shape.rules.surge_record:
-        return "a surge move has released it, and it leaves once its replacement is Ready"
-    if pod.node not in inputs.cluster.node_infos:
-        return f"we cannot see its node, {pod.node}"
-    if protected := protection(pod, inputs.settings, inputs.now):
-        return protected[1]
-    if evaluator.verdict(pod):
-        return "once the other pods in the plan have moved, no node is better for it than its own"
-    return "no node is better for it than its own, by health, safety, node affinity or cost"
+        return "a surge move has released it, and it leaves once its replacement has proven itself"
+    return None if pod.node in inputs.cluster.node_infos else f"we cannot see its node, {pod.node}"
+
+
+def _no_grounds(ranking: Ranking, ranked: list[tuple[NodeInfo, Terms]], pod: Pod) -> str:
+    """For a pod that is in no plan: what to make of the node at the top of the table."""
+    best, there = ranked[0]
+    home, own = next(entry for entry in ranked if entry[0].node.name == pod.node)
+    if best is home:
+        return "no node is better for it than its own"
+    above = f"{best.node.name} ranks above its own node"
+    if best.group.health:
+        return f"{above}, but is {best.health} itself"
+    if ranking.grounds(best) < ranking.grounds(home):
+        return f"{above} now, but the plan's other moves leave it nothing to gain"
+    if home.group.health:
+        term = f"because {pod.node} is {home.health}"
+    elif there.taint_preferences > own.taint_preferences:
+        term = "by a PreferNoSchedule taint"
+    elif there.pod_preferences > own.pod_preferences:
+        term = "by the pod's preferences about other workloads"
+    else:
+        term = "by load" if there.load != own.load else "by a tie-break"
+    return f"{above} only {term}, which is never a reason to evict a pod"

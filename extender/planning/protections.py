@@ -1,78 +1,106 @@
 """Pods that are never moved, or only when they ask. Eviction is deletion, so a pod in doubt stays."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from extender.model.pods import Pod, Shape
 from extender.model.spec import SYSTEM_CRITICAL
 from extender.planning.verdicts import Block, Refusal
+from extender.planning.workload import Workload
 from extender.policy.scope import left_alone
 from extender.settings import Settings
 
-_RECREATING = ("ReplicaSet", "ReplicationController", "StatefulSet")
+_OPT_IN = 'annotate it evenkeel/rebalance: "on" to let it move'
 
 
-def _out_of_scope(shape: Shape, settings: Settings) -> str | None:
-    if settings.rebalance_namespaces and shape.namespace not in settings.rebalance_namespaces:
-        return f"its namespace {shape.namespace} is not in EVENKEEL_REBALANCE_NAMESPACES"
-    return left_alone(shape, settings.exclude_namespaces)
+class Subject(NamedTuple):
+    """What a protection may look at. Its answer is remembered for all pods that are alike in these."""
+
+    shape: Shape
+    workload: Workload | None
+    never_started: bool
+    settings: Settings
 
 
-def _node_bound(shape: Shape, settings: Settings) -> str | None:
-    if shape.rules.mirror:
+def _out_of_scope(pod: Subject) -> str | None:
+    chosen, namespace = pod.settings.rebalance_namespaces, pod.shape.namespace
+    if chosen and namespace not in chosen:
+        return f"its namespace {namespace} is not in EVENKEEL_REBALANCE_NAMESPACES"
+    return left_alone(pod.shape, pod.settings.exclude_namespaces)
+
+
+def _node_bound(pod: Subject) -> str | None:
+    if pod.shape.rules.mirror:
         return "it is a mirror of a static pod, which its kubelet owns"
-    return "a DaemonSet would recreate it on the same node" if shape.owner and shape.owner.kind == "DaemonSet" else None
+    return "a DaemonSet would recreate it on the same node" if pod.shape.is_owned_by("DaemonSet") else None
 
 
-def _other_scheduler(shape: Shape, settings: Settings) -> str | None:
-    if shape.spec.scheduler in settings.scheduler_names:
+def _other_scheduler(pod: Subject) -> str | None:
+    if pod.shape.spec.scheduler in pod.settings.scheduler_names:
         return None
-    return f"its scheduler, {shape.spec.scheduler}, is not in EVENKEEL_SCHEDULER_NAMES"
+    return f"its scheduler, {pod.shape.spec.scheduler}, is not in EVENKEEL_SCHEDULER_NAMES"
 
 
-def _not_recreated(shape: Shape, settings: Settings) -> str | None:
-    if shape.owner is None:
-        return "it is a bare pod: it has no controller that would recreate it"
-    if shape.owner.kind == "Job":
-        return "it belongs to a Job, which would lose its progress"
-    return None if shape.owner.kind in _RECREATING else f"we cannot tell that its {shape.owner.kind} would recreate it"
-
-
-def _marked(shape: Shape, settings: Settings) -> str | None:
-    if shape.spec.priority >= SYSTEM_CRITICAL:
+def _marked(pod: Subject) -> str | None:
+    if pod.shape.spec.priority >= SYSTEM_CRITICAL:
         return "it is system-critical"
-    return 'it is annotated evenkeel/rebalance: "off"' if "off" in shape.rules.rebalance else None
+    return 'it is annotated evenkeel/rebalance: "off"' if "off" in pod.shape.rules.rebalance else None
 
 
-def _holds_state(shape: Shape, settings: Settings) -> str | None:
-    if "on" in shape.rules.rebalance:
-        return None
-    opt_in = 'annotate it evenkeel/rebalance: "on" to let it move'
-    if shape.owner and shape.owner.kind == "StatefulSet":
-        return f'it belongs to a StatefulSet; {opt_in}, and evenkeel/spot: "avoid" too if it must keep off spot'
-    if shape.storage.host_paths:
-        return f"it has local storage (hostPath {shape.storage.host_paths[0]}); {opt_in}"
-    if shape.storage.empty_dirs and not settings.move_empty_dir:
-        return (
-            f"it has local storage (emptyDir {shape.storage.empty_dirs[0]}); {opt_in}, or set EVENKEEL_MOVE_EMPTY_DIR"
-        )
+def _not_evicted_alone(pod: Subject) -> str | None:
+    if pod.shape.spec.gang:
+        return "it is a member of a gang, whose pods are scheduled together"
+    return "it has eviction responders, which ask for another way of eviction" if pod.shape.spec.responders else None
+
+
+def _not_recreated(pod: Subject) -> str | None:
+    if pod.workload is None:
+        return "it is a bare pod: it has no controller that would recreate it"
+    if pod.shape.is_owned_by("Job"):
+        return "it belongs to a Job, which would lose its progress"
+    if pod.workload.is_custom and "on" not in pod.shape.rules.rebalance:
+        return f"we cannot tell that its {pod.workload.owner.kind} would recreate it; {_OPT_IN}"
     return None
 
 
-_RULES: tuple[tuple[Block, Callable[[Shape, Settings], str | None]], ...] = (
+def _holds_state(pod: Subject) -> str | None:
+    storage = pod.shape.storage
+    if pod.shape.is_owned_by("StatefulSet"):
+        return f'it belongs to a StatefulSet; {_OPT_IN}, and evenkeel/spot: "avoid" too if it must keep off spot'
+    if storage.host_paths:
+        return f"it has local storage (hostPath {storage.host_paths[0]}); {_OPT_IN}"
+    if storage.empty_dirs and not pod.settings.move_empty_dir and not pod.never_started:
+        return f"it has local storage (emptyDir {storage.empty_dirs[0]}); {_OPT_IN}, or set EVENKEEL_MOVE_EMPTY_DIR"
+    return None
+
+
+def _resized(pod: Subject) -> str | None:
+    resize, template = pod.shape.resize, pod.workload and pod.workload.template
+    if resize.certain or (resize.sizes and template and resize.exceeds(template.sizes)):
+        return f"it has been resized in place, and its replacement would have its template's size; {_OPT_IN}"
+    return None
+
+
+# The first that applies is the one reported. `evenkeel/rebalance: "on"` lifts those of the kind `OPT_IN`.
+_PROTECTIONS: tuple[tuple[Block, Callable[[Subject], str | None]], ...] = (
     (Block.NOT_OURS, _node_bound),
     (Block.NOT_OURS, _out_of_scope),
     (Block.NOT_OURS, _other_scheduler),
     (Block.PROTECTED, _marked),
+    (Block.PROTECTED, _not_evicted_alone),
     (Block.NOT_RECREATED, _not_recreated),
     (Block.OPT_IN, _holds_state),
+    (Block.OPT_IN, _resized),
 )
 
 
-def protection(pod: Pod, settings: Settings, now: float) -> Refusal | None:
+def protection(pod: Pod, workload: Workload | None, settings: Settings, now: float) -> Refusal | None:
     shape = pod.shape
     if shape.unreadable:
         return Block.FIT_UNKNOWN, "we cannot read it"
-    found = next(((block, reason) for block, rule in _RULES if (reason := rule(shape, settings))), None)
+    subject, opted_in = Subject(shape, workload, pod.never_started, settings), "on" in shape.rules.rebalance
+    rules = (entry for entry in _PROTECTIONS if not (opted_in and entry[0] is Block.OPT_IN))
+    found = next(((block, reason) for block, rule in rules if (reason := rule(subject))), None)
     # A timed pin runs from the pod's start, which is no later than its becoming Ready.
     pinned = shape.rules.pinned_by and now - (pod.ready_since or pod.created) < shape.rules.pinned_for
     if pinned and not (found and found[0] is Block.NOT_OURS):

@@ -38,8 +38,8 @@ def wanted_costs(cluster: Cluster, settings: Settings, owner_uid: str) -> Genera
     # Ours go between the costs that others have set, which so keep their meaning: above 0 stays, the rest goes first.
     theirs = [(pod.deletion_cost.value, pod) for pod in bound if pod.deletion_cost and not pod.deletion_cost.ours]
     ceiling = min([_CEILING, *(value for value, _ in theirs if value > 0)])
-    floor = 0 if ceiling > 2 * len(ours) else max([-_CEILING, *(value for value, _ in theirs if value <= 0)])
-    if ceiling - floor <= len(ours):
+    bottom = 0 if ceiling > 2 * len(ours) else max([-_CEILING, *(value for value, _ in theirs if value <= 0)])
+    if ceiling - bottom <= len(ours):
         return {}
 
     simulation = Simulation(cluster)
@@ -50,7 +50,7 @@ def wanted_costs(cluster: Cluster, settings: Settings, owner_uid: str) -> Genera
             yield
     order = yield from _keeping_order(cluster, settings, ours, simulation)
     yield from simulation.undo()
-    values = number([pod.deletion_cost.value if pod.deletion_cost else None for pod in order], floor, ceiling)
+    values = number([pod.deletion_cost.value if pod.deletion_cost else None for pod in order], bottom, ceiling)
     return {pod.uid: value for pod, value in zip(order, values, strict=True)}
 
 
@@ -93,7 +93,7 @@ def _keeping_order(
     return order
 
 
-def number(current: Sequence[int | None], floor: int, ceiling: int) -> list[int]:
+def number(current: Sequence[int | None], bottom: int, ceiling: int) -> list[int]:
     """Strictly falling values between the bounds, keeping as many of the current ones as can be."""
     count = len(current)
     # Two values can both stay if there are integers enough for the pods between them: value + position must not rise.
@@ -101,12 +101,12 @@ def number(current: Sequence[int | None], floor: int, ceiling: int) -> list[int]
     ends: list[int] = []
     before: dict[int, int] = {}
     for position, value in enumerate(current):
-        if value is not None and floor + count - position <= value < ceiling - position:
+        if value is not None and bottom + count - position <= value < ceiling - position:
             key = -(value + position)
             length = bisect_right(tails, key)
             before[position] = ends[length - 1] if length else -1
             tails[length : length + 1], ends[length : length + 1] = [key], [position]
-    anchors = [(count, floor)]
+    anchors = [(count, bottom)]
     position = ends[-1] if ends else -1
     while position >= 0:
         anchors.append((position, current[position] or 0))

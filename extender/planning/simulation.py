@@ -1,16 +1,28 @@
-"""Changes to a cluster that can be taken back."""
+"""Tries changes out on a cluster, and takes them back."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from extender.model.pods import Pod
+from extender.planning.inputs import PlanInput
 from extender.planning.state import InFlightMove
+from extender.planning.verdicts import Plan, Steps, finish
 from extender.state.cluster import Cluster
 
 
 class Simulation:
+    """The changes made to a cluster's pods so far. A copy of a large cluster would cost too much memory."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._originals: dict[str, Pod | None] = {}
+
+    def __enter__(self) -> "Simulation":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Whatever has not been undone in steps is undone at once."""
+        finish(self.undo())
 
     def put(self, pod: Pod) -> None:
         self._originals.setdefault(pod.uid, self._cluster.pods.get(pod.uid))
@@ -20,23 +32,24 @@ class Simulation:
         self._originals.setdefault(uid, self._cluster.pods.get(uid))
         self._cluster.remove_pod(uid)
 
-    def land(self, flights: Iterable[InFlightMove]) -> None:
-        """Count each replacement that is not bound yet on its target, so that no other move takes its room."""
-        for flight in flights:
-            replicas = self._cluster.replicas_of(flight.owner_uid)
-            old = self._cluster.pods.get(flight.pod_uid)
-            new = [pod for pod in replicas if flight.is_new(pod)]
+    def land(self, in_flight: Iterable[InFlightMove]) -> None:
+        """Counts each replacement that is not bound yet on its target, so that no other move takes its room."""
+        for move in in_flight:
+            if move.replacement:
+                continue
+            replicas = self._cluster.replicas_of(move.owner_uid)
+            old = self._cluster.pods.get(move.pod_uid)
+            new = [pod for pod in replicas if move.is_new(pod)]
             if old and not old.terminating and not old.shape.rules.surge_record:
                 self.put(old._replace(terminating=True))  # The watch has yet to show what we did.
             if any(pod.node for pod in new):
                 continue
             if new:
-                self.put(new[0].on(flight.target))
+                self.put(new[0].on(move.target))
             elif model := old or next(iter(replicas), None):
-                self.put(Pod(f"replacement of {flight.pod_uid}", flight.pod, flight.target, model.shape))
+                self.put(Pod(f"replacement of {move.pod_uid}", move.pod, move.target, model.shape))
 
-    def undo(self) -> Iterator[None]:
-        """In steps, like everything that can take long."""
+    def undo(self) -> Steps:
         while self._originals:
             uid, original = self._originals.popitem()
             if original is None:
@@ -44,3 +57,13 @@ class Simulation:
             else:
                 self._cluster.put_pod(original)
             yield
+
+
+@contextmanager
+def carried_out(inputs: PlanInput, plan: Plan) -> Iterator[Cluster]:
+    """The cluster as it would be after the plan, for as long as the block runs."""
+    with Simulation(inputs.cluster) as simulation:
+        simulation.land(inputs.state.in_flight.values())
+        for move in plan.moves:
+            simulation.put(move.replacement)
+        yield inputs.cluster

@@ -1,34 +1,36 @@
-"""What the rebalancer remembers across restarts and leaders, and its form in our ConfigMap. Times are epoch seconds."""
+"""What the rebalancer remembers across restarts and leaders. Times are seconds since the epoch.
 
-import dataclasses
+The fields' names are the stored format. One that is added needs a default, which is then left out of the ConfigMap, so
+that an older release can still read it. Only `controller.state` changes any of this.
+"""
+
 import hashlib
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from enum import StrEnum
 
-import orjson
+from msgspec import Struct, field
 
-from extender.model.fields import Json, Owner, parser
+from extender.model.fields import Owner
 from extender.model.nodes import Node
 from extender.model.pods import Pod
-from extender.model.units import format_duration
-from extender.planning.verdicts import Block, Refusal
 from extender.planning.workload import Workload
 
-CONFIG_MAP = "evenkeel-state"
-FORMAT = "1"
 HOUR = 3600.0
-MISSES_TO_STOP = 3
+WORKLOADS_AN_HOUR = 2000  # Their moves have to fit in the ConfigMap.
 _PATIENCE = 120.0
-_LONGEST_BACKOFF = 24 * HOUR
 _MISSES_TO_PAUSE, _WORKLOADS_TO_PAUSE = 5, 3
-# A ConfigMap holds 1 MiB. These two bounds keep us well inside it.
-_BACKOFFS_KEPT = 1000
-_WORKLOADS_AN_HOUR = 2000
-_Record = TypeVar("_Record", "InFlightMove", "Backoff")
 
 
-@dataclass(frozen=True)
-class InFlightMove:
+class Phase(StrEnum):
+    """How far a move has come. `controller.phases` has the diagram."""
+
+    VALIDATED = "validated"
+    EVICTED = "evicted"
+    RELEASED = "released"
+    READY = "ready"
+    PROVEN = "proven"
+
+
+class InFlightMove(Struct, frozen=True, omit_defaults=True):
     """A move that has started. It is written down before the pod is touched."""
 
     namespace: str
@@ -46,81 +48,96 @@ class InFlightMove:
     generation: int
     newest: float  # When the youngest replicas were created,
     newest_uids: list[str]  # and the ends of their UIDs. Any pod that is younger, or is not among them, is new.
+    phase: Phase = Phase.VALIDATED
+    replicas: int = 0  # The most that its controller has wanted since.
+    replacement: str = ""  # Its UID, once we know which pod that is,
+    landed_on: str = ""  # and its node.
+    ready_at: float = 0.0  # When we first saw it Ready,
+    ready_since: float = 0.0  # what its node's clock said of that,
+    restarts: int = 0  # and how often it had restarted by then.
 
     @property
     def owner(self) -> Owner:
         return Owner(self.owner_kind, self.owner_name, self.owner_uid)
 
+    @property
+    def has_ready_replacement(self) -> bool:
+        return self.phase in (Phase.READY, Phase.PROVEN)
+
+    @property
+    def takes_slot(self) -> bool:
+        """Whether it counts towards `EVENKEEL_MAX_MOVES`: its workload is a pod short, or has one too many."""
+        return self.surge or not self.has_ready_replacement
+
     def is_new(self, pod: Pod) -> bool:
         return pod.created > self.newest or (pod.created == self.newest and uid_end(pod) not in self.newest_uids)
 
 
-@dataclass(frozen=True)
-class Backoff:
+class Backoff(Struct, frozen=True, omit_defaults=True):
+    """The misses of one controller's moves."""
+
     misses: int
     until: float
     template: str
     targets: list[str]  # Fingerprints of the nodes that were missed.
+    off_unhealthy: bool = False  # The last miss was a move off an unhealthy node.
+    came_back: bool = False  # A pod has had to come back, so a move that lands does not end the streak.
+    short_of: int = 0  # A controller that we cannot see made no replacement. This many pods is what it had.
 
 
-@dataclass
-class RebalancerState:
-    flights: dict[str, InFlightMove] = field(default_factory=dict)  # By the UID of the pod's controller,
-    backoffs: dict[str, Backoff] = field(default_factory=dict)  # and so are these.
-    misses: dict[str, list[float]] = field(default_factory=dict)  # In the last hour, by the UID of the workload,
-    moves: dict[str, list[float]] = field(default_factory=dict)  # and so are these.
-    emptied: dict[str, float] = field(default_factory=dict)  # On-demand nodes that a pod left for a cheaper pool.
+class NodeBackoff(Struct, frozen=True, omit_defaults=True):
+    """The misses of the moves to one node."""
 
-    def backed_off(self, workload: Workload, target: Node, now: float) -> Refusal | None:
-        backoff = self.backoffs.get(workload.owner.uid)
-        if backoff is None or backoff.template != workload.digest:
-            return None
-        if backoff.misses >= MISSES_TO_STOP:
-            if fingerprint(target) not in backoff.targets:
-                return None
-            return Block.BACK_OFF, f"its moves missed {backoff.misses} times; stopped until target or template changes"
-        if now < backoff.until:
-            return Block.BACK_OFF, f"its last move missed; backing off for {format_duration(backoff.until - now)} more"
-        return None
+    misses: int
+    until: float
+    fingerprint: str
+    failed_pod: str = ""  # The UID of the latest replacement that failed there.
+
+
+class Arrival(Struct, frozen=True):
+    """A move that landed, remembered in case its pod has to come back."""
+
+    at: int
+    fingerprint: str
+    count: int  # The controller's replicas on the node, with this one.
+    replicas: int
+    generation: int
+
+
+class RebalancerState(Struct, omit_defaults=True):
+    """The `state` of our ConfigMap."""
+
+    in_flight: dict[str, InFlightMove] = field(default_factory=dict, name="flights")  # By the UID of the controller,
+    backoffs: dict[str, Backoff] = {}  # and so are these,
+    arrivals: dict[str, dict[str, Arrival]] = {}  # these, then by node,
+    rescues: dict[str, list[int]] = {}  # and these: when each round of rescues began.
+    misses: dict[str, list[int | float]] = {}  # In the last hour, by the UID of the workload,
+    moves: dict[str, list[int | float]] = {}  # and so are these.
+    node_backoffs: dict[str, NodeBackoff] = {}
+    emptied: dict[str, int | float] = {}  # On-demand nodes that a pod left for a cheaper pool, and when.
 
     def moves_made(self, workload: Workload, now: float) -> int:
         return sum(now - at < HOUR for at in self.moves.get(workload.top.uid, ()))
 
-    def note_miss(self, workload: Workload, target: Node | None, first_backoff: float, now: float) -> Backoff:
-        before = self.backoffs.pop(workload.owner.uid, None)
-        if before is None or before.template != workload.digest:
-            before = Backoff(0, 0.0, workload.digest, [])
-        wait = min(first_backoff * 2 ** min(before.misses, 30), _LONGEST_BACKOFF)
-        targets = [*before.targets[-15:], *([fingerprint(target)] if target else [])]
-        backoff = self.backoffs[workload.owner.uid] = Backoff(before.misses + 1, now + wait, workload.digest, targets)
-        self.misses.setdefault(workload.top.uid, []).append(round(now))
-        return backoff
+    def being_emptied(self, now: float) -> set[str]:
+        return {node for node, at in self.emptied.items() if now - at < HOUR}
 
-    def pause(self) -> str | None:
-        """Why no move at all may start. One stubborn workload is not enough to stop the others."""
-        count = sum(map(len, self.misses.values()))
-        if count >= _MISSES_TO_PAUSE and len(self.misses) >= _WORKLOADS_TO_PAUSE:
-            return f"too many misses: {count} moves of {len(self.misses)} workloads missed within an hour"
-        return None
+    def mid_move(self, now: float) -> frozenset[str]:
+        """The controllers that keep their place in a plan while they wait for a replacement."""
+        return frozenset(
+            uid for uid, move in self.in_flight.items() if move.has_ready_replacement or now - move.started < _PATIENCE
+        )
 
-    @property
-    def full(self) -> bool:
-        return len(self.moves) >= _WORKLOADS_AN_HOUR
-
-    def prune(self, now: float) -> None:
-        for history in (self.misses, self.moves):
-            for uid, times in list(history.items()):
-                history[uid] = [at for at in times if now - at < HOUR]
-                if not history[uid]:
-                    del history[uid]
-        self.emptied = {node: at for node, at in self.emptied.items() if now - at < HOUR}
-        for uid in list(self.backoffs)[:-_BACKOFFS_KEPT]:
-            del self.backoffs[uid]
-
-
-def mid_move(ledger: RebalancerState, now: float) -> frozenset[str]:
-    """The controllers that keep their place in a plan while they wait for a replacement."""
-    return frozenset(uid for uid, flight in ledger.flights.items() if now - flight.started < _PATIENCE)
+    def pauses(self, now: float) -> dict[str, str]:
+        """What stops every move but those off a sick node, by the label of `evenkeel_rebalancer_paused`."""
+        pauses = {}
+        misses = [count for times in self.misses.values() if (count := sum(now - at < HOUR for at in times))]
+        # One stubborn workload is not enough to stop the others.
+        if sum(misses) >= _MISSES_TO_PAUSE and len(misses) >= _WORKLOADS_TO_PAUSE:
+            pauses["misses"] = f"too many misses: {sum(misses)} moves of {len(misses)} workloads missed within an hour"
+        if sum(any(now - at < HOUR for at in times) for times in self.moves.values()) >= WORKLOADS_AN_HOUR:
+            pauses["move-limit"] = f"{WORKLOADS_AN_HOUR:,} workloads have moved within an hour, which is the limit"
+        return pauses
 
 
 def uid_end(pod: Pod) -> str:
@@ -128,35 +145,18 @@ def uid_end(pod: Pod) -> str:
 
 
 def fingerprint(node: Node) -> str:
-    facts = (node.uid, sorted(node.labels.items()), node.hard_taints, node.allocatable)
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+    """Changes when the node is replaced, or gets other labels, taints or capacity.
 
-
-def encode(ledger: RebalancerState, settings: dict[str, str]) -> dict[str, str]:
-    """The ConfigMap's `data`."""
-    return {"format": FORMAT, "settings": orjson.dumps(settings).decode(), "state": orjson.dumps(ledger).decode()}
-
-
-@parser
-def decode(data: Json) -> tuple[RebalancerState, dict[str, str]]:
-    if data["format"] != FORMAT:
-        raise ValueError(f"it has format {data['format']!r}, and this release reads format {FORMAT}")
-    state, settings = orjson.loads(data["state"]), orjson.loads(data["settings"])
-    ledger = RebalancerState(
-        flights={uid: _record(InFlightMove, raw) for uid, raw in state["flights"].items()},
-        backoffs={uid: _record(Backoff, raw) for uid, raw in state["backoffs"].items()},
-        misses={uid: [at + 0 for at in times] for uid, times in state["misses"].items()},
-        moves={uid: [at + 0 for at in times] for uid, times in state["moves"].items()},
-        emptied={node: at + 0 for node, at in state["emptied"].items()},
+    Fingerprints are stored, so the text that is hashed must stay as it is. Taints that mirror a condition are left out.
+    """
+    taints = [
+        f"Taint(key={key!r}, value={value!r}, effect={effect!r})"
+        for key, value, effect in node.hard_taints
+        if not (key.startswith("node.kubernetes.io/") and key.endswith(("-pressure", "not-ready", "unreachable")))
+    ]
+    cpu, memory, other = node.allocatable
+    facts = (
+        f"({node.uid!r}, {sorted(node.labels.items())!r}, ({', '.join(taints)}{',' * (len(taints) == 1)}), "
+        f"Resources(cpu={cpu}, memory={memory}, other={other!r}))"
     )
-    return ledger, {name: value + "" for name, value in settings.items()}
-
-
-def _record(kind: type[_Record], raw: Json) -> _Record:
-    values: dict[str, Any] = {}
-    for spec in dataclasses.fields(kind):
-        expected: Any = (int, float) if spec.type is float else getattr(spec.type, "__origin__", spec.type)
-        if not isinstance(raw[spec.name], expected):
-            raise ValueError(f"{spec.name} has the wrong type")
-        values[spec.name] = raw[spec.name]
-    return kind(**values)
+    return hashlib.sha256(facts.encode()).hexdigest()[:12]

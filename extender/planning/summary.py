@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from extender.planning.search import workload_pods
+from extender.planning.workload import workload_pods
 from extender.policy.fit import NodeFilter
 from extender.state.cluster import Cluster, Replicas
 from extender.state.nodes import NodeGroup

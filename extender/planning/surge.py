@@ -1,37 +1,13 @@
-"""Starting the replacement first.
-
-Taking `pod-template-hash` off a Deployment's pod releases it from its ReplicaSet, which then creates another, while
-Services and budgets still select it. The same write gives the pod a non-controller reference to the Deployment, so
-that it is never ownerless, and records all that is needed to put it back.
-"""
-
-from typing import NamedTuple
-
-import orjson
+"""Whether a pod's replacement can be started first. `controller.surge` says how that is done."""
 
 from extender.model import kinds
-from extender.model.annotations import SURGE
-from extender.model.fields import EMPTY, Json, parser
 from extender.model.pods import TEMPLATE_HASH, Shape
 from extender.planning.workload import Workload
 from extender.state.catalog import Catalog
 
-FORMAT = 1
-_SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
-
-
-class Record(NamedTuple):
-    hash: str
-    owner_references: list[Json]
-    sync_options: str | None
-
-    @property
-    def owner_uid(self) -> str:
-        return next((str(ref.get("uid")) for ref in self.owner_references if ref.get("controller")), "")
-
 
 def obstacle(shape: Shape, workload: Workload, catalog: Catalog, single_writer: str | None) -> str | None:
-    if workload.owner.kind == "StatefulSet":
+    if shape.is_owned_by("StatefulSet"):
         return "two copies of a StatefulSet's pod must not run at once"
     unseen = not {kinds.DEPLOYMENT, kinds.REPLICA_SET} <= catalog.known and workload.owner.kind == "ReplicaSet"
     if TEMPLATE_HASH not in shape.labels or not (unseen or (workload.parent and workload.parent.kind == "Deployment")):
@@ -50,48 +26,3 @@ def obstacle(shape: Shape, workload: Workload, catalog: Catalog, single_writer: 
     for adopter in catalog.adopters.matching(shape.namespace, released):
         return f"the {adopter.kind} {adopter.name} would adopt the released pod"
     return None
-
-
-def release(pod: Json, workload: Workload, target: str) -> Json:
-    """The merge patch that starts the move."""
-    meta, deployment = pod["metadata"], workload.top
-    options = (meta.get("annotations") or EMPTY).get(_SYNC_OPTIONS)
-    record = {
-        "format": FORMAT,
-        "hash": meta["labels"][TEMPLATE_HASH],
-        "ownerReferences": meta["ownerReferences"],
-        "syncOptions": options,
-        "to": target,
-    }
-    others = [ref for ref in meta["ownerReferences"] if not ref.get("controller") and ref["uid"] != deployment.uid]
-    keeper = {"apiVersion": "apps/v1", "kind": "Deployment", "name": deployment.name, "uid": deployment.uid}
-    kept_options = [
-        option for option in (options or "").split(",") if option and not option.strip().startswith("Prune=")
-    ]
-    return {
-        "labels": {TEMPLATE_HASH: None},
-        "annotations": {SURGE: orjson.dumps(record).decode(), _SYNC_OPTIONS: ",".join([*kept_options, "Prune=false"])},
-        "ownerReferences": [*others, keeper],
-    }
-
-
-def restore(record: Record) -> Json:
-    """The merge patch that undoes it. The ReplicaSet then removes its surplus, unready pods first."""
-    return {
-        "labels": {TEMPLATE_HASH: record.hash},
-        "annotations": {SURGE: None, _SYNC_OPTIONS: record.sync_options},
-        "ownerReferences": record.owner_references,
-    }
-
-
-@parser
-def parse_record(source: str) -> Record:
-    raw = orjson.loads(source)
-    if raw["format"] != FORMAT:
-        raise ValueError(f"it has format {raw['format']!r}, and this release reads format {FORMAT}")
-    record = Record(raw["hash"], list(raw["ownerReferences"]), raw.get("syncOptions"))
-    if not isinstance(record.hash, str) or not record.owner_uid:
-        raise ValueError("it names no ReplicaSet")
-    if not isinstance(record.sync_options, str | None) or not all(isinstance(r, dict) for r in record.owner_references):
-        raise ValueError("a field has the wrong type")
-    return record

@@ -1,5 +1,7 @@
-"""What the planner decides about a pod."""
+"""What the planner decides: about a pod, and about the cluster."""
 
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -10,6 +12,7 @@ from extender.state.nodes import NodeGroup
 class Motive(StrEnum):
     """Why a pod moves, most urgent first."""
 
+    RESCUE = "rescue"
     CONSTRAINT = "constraint"
     HEALTH = "health"
     FLOOR = "floor"
@@ -43,9 +46,12 @@ class Block(StrEnum):
     PENDING = "pending"
     AVOIDS_SPOT = "avoids-spot"
     SUSPECT_NODE = "suspect-node"
+    CLOCK_AHEAD = "clock-ahead"
 
 
 class Move(NamedTuple):
+    """One pod to evict, and where its replacement will land."""
+
     pod: Pod
     target: str
     motive: Motive
@@ -57,6 +63,8 @@ class Move(NamedTuple):
 
 
 class Stay(NamedTuple):
+    """A pod that would be better off elsewhere, and what keeps it."""
+
     pod: Pod
     block: Block
     reason: str
@@ -64,4 +72,30 @@ class Stay(NamedTuple):
     depends_on: frozenset[NodeGroup] | None = None
 
 
+class Command(NamedTuple):
+    """A group of moves that is worth making only as a whole."""
+
+    strategy: str
+    moves: tuple[Move, ...]
+
+
+@dataclass
+class Plan:
+    """The commands to carry out, in order, and the pods that stay all the same."""
+
+    commands: list[Command] = field(default_factory=list)
+    stays: list[Stay] = field(default_factory=list)
+    emptying: set[str] = field(default_factory=set)  # On-demand nodes that spread must not refill.
+
+    @property
+    def moves(self) -> list[Move]:
+        return [move for command in self.commands for move in command.moves]
+
+
 Refusal = tuple[Block, str]
+Steps = Generator[None, None, None]  # Long work, which can be interrupted wherever it yields.
+
+
+def finish(steps: Iterable[None]) -> None:
+    for _ in steps:
+        pass

@@ -4,14 +4,17 @@ from typing import NamedTuple
 
 from extender.model import kinds
 from extender.model.fields import Owner
-from extender.model.pods import Pod, Shape
+from extender.model.pods import REVISION_HASH, Pod, Shape
 from extender.model.workloads import Controller, Template
 from extender.planning.verdicts import Block, Refusal
 from extender.state.catalog import Catalog
 from extender.state.cluster import Cluster
+from extender.state.nodes import NodeInfo
 
 
 class Workload(NamedTuple):
+    """The controller of some pods, and the Deployment above it."""
+
     owner: Owner
     controller: Controller | None  # None if we cannot see it.
     parent: Controller | None  # The Deployment.
@@ -30,6 +33,11 @@ class Workload(NamedTuple):
         return Owner(self.parent.kind, self.parent.name, self.parent.uid) if self.parent else self.owner
 
     @property
+    def is_custom(self) -> bool:
+        """Its controller is of a kind that we do not watch, so we know it only by its pods."""
+        return self.owner.kind not in kinds.CONTROLLERS
+
+    @property
     def template(self) -> Template | None:
         return self.controller.template if self.controller else None
 
@@ -45,7 +53,7 @@ class Workload(NamedTuple):
     def gone(self, catalog: Catalog) -> Refusal | None:
         controller = self.controller
         if controller is None:
-            missing = kinds.CONTROLLERS[self.owner.kind] in catalog.known
+            missing = kinds.CONTROLLERS.get(self.owner.kind) in catalog.known
         else:
             orphaned = controller.owner and controller.owner.kind == "Deployment" and self.parent is None
             missing = controller.deleting or bool(self.parent and self.parent.deleting)
@@ -58,6 +66,12 @@ class Workload(NamedTuple):
             revisions = catalog.revisions(controller.owner.uid) if controller.owner else ()
             if controller.rolling or len(revisions) > 1 or (self.parent and self.parent.rolling):
                 return Block.ROLLOUT, "a rollout of its workload is under way"
+        if self.is_custom:
+            shapes = cluster.owners[self.owner.uid].shapes
+            if len({shape.labels.get(REVISION_HASH) for shape in shapes}) > 1:
+                return Block.ROLLOUT, "a rollout of its workload is under way"
+            if any(pod.terminating for shape in shapes for pod in cluster.pods_shaped(shape)):
+                return Block.NOT_READY, "one of its workload's pods is terminating, and may not have been replaced"
         pods = cluster.replicas_of(self.owner.uid)
         ready = sum(is_serving(pod, cluster) for pod in pods)
         if not ready == len(pods) == self.replicas:
@@ -69,6 +83,23 @@ def is_serving(pod: Pod, cluster: Cluster) -> bool:
     """A pod on a dead node goes on saying that it is Ready until the control plane corrects it."""
     info = cluster.node_infos.get(pod.node)
     return pod.ready_since is not None and not pod.terminating and info is not None and info.node.trouble != "NotReady"
+
+
+def proven(pods: list[Pod], ready_by: float) -> list[Pod]:
+    """Of one controller's pods, those that were Ready by that time, or run well beside one that was."""
+    ready = [pod for pod in pods if pod.ready_since is not None]
+    long_ready = {pod.uid: pod.node for pod in ready if (pod.ready_since or 0.0) <= ready_by}
+    nodes = set(long_ready.values())
+    return [pod for pod in ready if pod.uid in long_ready or (pod.runs_well and pod.node in nodes)]
+
+
+def workload_pods(info: NodeInfo) -> list[Pod]:
+    """The pods that keep an autoscaler from removing the node."""
+    return [
+        pod
+        for pod in info.pods
+        if not (pod.terminating or pod.shape.rules.mirror or pod.shape.is_owned_by("DaemonSet"))
+    ]
 
 
 def budget_refusal(shape: Shape, catalog: Catalog, *, surge: bool) -> Refusal | None:

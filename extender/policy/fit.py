@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
+from extender.model import features
 from extender.model.nodes import CORDON, ZONE, Node, NodeAffinity, Toleration, untolerated
 from extender.model.pods import Pod
 from extender.policy.inter_pod import InterPodRules, broken
@@ -15,11 +16,12 @@ from extender.state.nodes import UNHEALTHY, NodeGroup, NodeInfo, Selection
 
 
 class NodeFilter(NamedTuple):
-    """The part of fit that depends on the node alone."""
+    """The filters that look at the node alone."""
 
     tolerations: tuple[Toleration, ...]
     affinity: NodeAffinity
     volumes: NodeAffinity = NodeAffinity()
+    features: frozenset[str] = frozenset()
 
     def matches(self, node: Node) -> bool:
         return self.refusal(node) is None
@@ -33,6 +35,8 @@ class NodeFilter(NamedTuple):
             return "is cordoned" if CORDON in taints else f"has the untolerated taint {taints[0]}"
         if not self.affinity.matches(node):
             return "does not match the pod's node selector or required node affinity"
+        if lacking := self.features - node.features:
+            return f"does not declare the feature {min(lacking)}"
         return None if self.volumes.matches(node) else "is outside the zone or node that the pod's volume is bound to"
 
 
@@ -48,14 +52,18 @@ class FullGroups:
 
 
 class Fit:
-    """For a Pending pod, or for the replacement of a running one. Holds until the cluster changes."""
+    """Where a Pending pod, or the replacement of a running one, fits. It holds until the cluster changes."""
 
     def __init__(self, full_groups: FullGroups, pod: Pod, *, surge: bool = False) -> None:
         cluster, spec = full_groups.cluster, pod.shape.spec
         self._full_groups, self._cluster, self._pod, self._spec = full_groups, cluster, pod, spec
         self.volumes = VolumeRules(cluster, full_groups.catalog, pod)
         self.inter_pod = InterPodRules(cluster, full_groups.catalog, pod, surge=surge)
-        self.admits = NodeFilter(spec.tolerations, spec.node_affinity, NodeAffinity(required=self.volumes.required))
+        home = cluster.node_infos.get(pod.node)
+        needs = features.needed(spec.features, home.node.features) if home else frozenset()
+        self.node_filter = NodeFilter(
+            spec.tolerations, spec.node_affinity, NodeAffinity(required=self.volumes.required), needs
+        )
         self.searched: set[NodeGroup] = set()
         self._admitted: Selection | None = None
         self._siblings = Siblings(cluster, pod) if pod.shape.rules.cap else None
@@ -66,7 +74,7 @@ class Fit:
         """Why not this node, even once its terminating pods have gone."""
         gone = self._gone(info)
         return (
-            self.admits.refusal(info.node)
+            self.node_filter.refusal(info.node)
             or (f"reports {info.fault}" if info.fault else None)
             or shortage(info, self._spec.requests, without=gone)
             or self._conflict(info, gone)
@@ -88,7 +96,7 @@ class Fit:
     def likely(self, group: NodeGroup) -> Callable[[str], bool] | None:
         """The quick half of `refusal`, as `Candidates`: it leaves out only nodes that are sure to be refused."""
         if self._admitted is None:
-            self._admitted = self._cluster.nodes.select(self.admits)
+            self._admitted = self._cluster.nodes.select(self.node_filter)
         admitted, node_infos, requests = self._admitted, self._cluster.node_infos, self._spec.requests
         if group not in admitted.groups or group.health == UNHEALTHY:
             return None

@@ -12,10 +12,13 @@ from extender.state.cluster import NAMESPACE_NAME, Cluster
 from extender.state.tallies import Selected
 
 Rule = tuple[Domains, str]  # Where the pod may go, and why not elsewhere.
+_AFFINITY = "does not meet the pod's required pod affinity"
+_ANTI_AFFINITY = "breaks the pod's required anti-affinity"
+_SPREAD = "breaks the pod's topology spread constraint on "
 
 
 class InterPodRules:
-    """For the replacement of `pod`. The scheduler's affinity rules count terminating pods; its spread rules do not.
+    """Where those rules let the replacement of `pod` go. Affinity counts terminating pods, and spread does not.
 
     `lasting` holds once the old pod and every terminating pod have gone. `passing` adds what terminating pods forbid,
     and `own` what the old pod itself forbids until it has gone.
@@ -26,14 +29,14 @@ class InterPodRules:
         self.passing: list[Rule] = []
         self.own: list[Rule] = []
         self.unknown: str | None = None
-        self._cluster, self._catalog, self._pod = cluster, catalog, pod
+        self._cluster, self._pod = cluster, pod
         self._dependants: list[tuple[Shape, PodTerm]] = []
         shape, spec = pod.shape, pod.shape.spec
 
         for term in spec.anti_affinity:
-            self._keep_away(term, cluster.selected_by(term), "breaks the pod's required anti-affinity", surge)
+            self._keep_away(term, cluster.selected_by(term), _ANTI_AFFINITY, surge)
         for other, term in cluster.terms_about(shape):
-            if not (self._blind(term) or cluster.covers(term, shape.namespace)):
+            if not (_blind(catalog, term) or cluster.covers(term, shape.namespace)):
                 continue
             if term in other.spec.anti_affinity:
                 self._keep_away(term, [other], "breaks another pod's required anti-affinity", surge)
@@ -45,8 +48,8 @@ class InterPodRules:
             # A surge leaves the old pod running, and counted unless the constraint goes by the label that it loses.
             counts_old = surge and not spread.term.selector.names(TEMPLATE_HASH)
             domains = within_skew(cluster, shape, spread, spec.hard_spread, () if counts_old else [pod.uid])
-            self.lasting.append((domains, f"breaks the pod's topology spread constraint on {domains.key}"))
-        if any(map(self._blind, spec.affinity + spec.anti_affinity)):
+            self.lasting.append((domains, _SPREAD + domains.key))
+        if any(_blind(catalog, term) for term in spec.affinity + spec.anti_affinity):
             self.unknown = "its pod affinity selects namespaces by label, and we cannot see namespaces"
 
     def stranded_by(self, source: Node, target: Node) -> Shape | None:
@@ -73,7 +76,7 @@ class InterPodRules:
 
     def _keep_beside(self, terms: tuple[PodTerm, ...]) -> None:
         """One pod has to match every term. The first pod of a group that attracts itself may go anywhere."""
-        cluster, why = self._cluster, "does not meet the pod's required pod affinity"
+        cluster = self._cluster
         others = cluster.selected_by(*terms)
         keys = {term.topology_key for term in terms}
         domains: dict[str, Collection[str]] = {key: count_live(cluster, others, key, [self._pod.uid]) for key in keys}
@@ -81,7 +84,7 @@ class InterPodRules:
         if first:  # Unless the pods that are leaving, the old one among them, are still there to attract it.
             domains = {key: self._terminating(others, key) | self._own_domain(others, key) for key in keys}
         anywhere = first and not any(domains.values())
-        self.lasting += [(Domains(key, domains[key], inside=not anywhere, needs_label=True), why) for key in keys]
+        self.lasting += [(Domains(key, domains[key], inside=not anywhere, needs_label=True), _AFFINITY) for key in keys]
 
     def _terminating(self, others: Sequence[Shape | Selected], key: str) -> set[str]:
         return {domain for tally in self._cluster.tallies(others, key) for domain in tally.terminating}
@@ -92,10 +95,32 @@ class InterPodRules:
         info = cluster.node_infos.get(old.node) if old and among_them else None
         return {info.node.labels[key]} if info and key in info.node.labels else set()
 
-    def _blind(self, term: PodTerm) -> bool:
-        selector = term.namespace_selector
-        by_label = selector is not None and any(r.key != NAMESPACE_NAME for r in selector.requirements)
-        return by_label and kinds.NAMESPACE not in self._catalog.known
+
+def own_rules(cluster: Cluster, catalog: Catalog, pod: Pod) -> list[Rule]:
+    """Where a running pod's own rules hold. Pods that a surge has released are on their way out, and do not count."""
+    shape, spec, leaving = pod.shape, pod.shape.spec, {pod.uid, *cluster.released}
+    if any(_blind(catalog, term) for term in spec.affinity + spec.anti_affinity):
+        return []
+    rules = []
+    for term in spec.anti_affinity:
+        taken = count_live(cluster, cluster.selected_by(term), term.topology_key, leaving)
+        rules.append((Domains(term.topology_key, taken, inside=False), _ANTI_AFFINITY))
+    if spec.affinity:
+        others = cluster.selected_by(*spec.affinity)
+        homes = {term.topology_key: count_live(cluster, others, term.topology_key, leaving) for term in spec.affinity}
+        if any(homes.values()) or not all(cluster.selects(term, shape) for term in spec.affinity):
+            rules += [(Domains(key, domains, inside=True), _AFFINITY) for key, domains in homes.items()]
+    for spread in spec.hard_spread:
+        within = within_skew(cluster, shape, spread, spec.hard_spread, leaving)
+        rules.append((within, _SPREAD + within.key))
+    return rules
+
+
+def _blind(catalog: Catalog, term: PodTerm) -> bool:
+    """Whether the term selects namespaces by labels that we cannot see."""
+    selector = term.namespace_selector
+    by_label = selector is not None and any(r.key != NAMESPACE_NAME for r in selector.requirements)
+    return by_label and kinds.NAMESPACE not in catalog.known
 
 
 def broken(rules: list[Rule], node: Node) -> str | None:

@@ -1,9 +1,11 @@
-"""A pod's own wishes. Each is met or not on a node, and the weights of those that are met add up."""
+"""A pod's own preferences. Each is met or not on a node, and the weights of those that are met add up."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from extender.model.nodes import ZONE, Node, untolerated
-from extender.model.pods import Pod
+from extender.model.pods import Pod, Shape
+from extender.model.spec import PodTerm
 from extender.policy.topology import Domains, count_live, within_skew
 from extender.state.cluster import Cluster
 from extender.state.nodes import NodeGroup
@@ -12,33 +14,35 @@ from extender.state.nodes import NodeGroup
 UNWEIGHTED = 100
 
 
+class _Counted(NamedTuple):
+    weight: int
+    domains: Domains
+    term: PodTerm
+
+
 class Preferences:
-    __slots__ = ("_counted", "_nodes", "_subject", "_tolerations", "vary")
+    """What each node meets of one pod's preferences. It holds until the cluster changes."""
+
+    __slots__ = ("_nodes", "_pods", "_siblings", "_subject", "_tolerations", "vary")
 
     def __init__(self, cluster: Cluster, pod: Pod) -> None:
         spec = pod.shape.spec
         self._tolerations = spec.tolerations
         self._nodes = [(weight, cluster.nodes.select(term)) for weight, term in spec.node_preferences]
         about_pods = spec.preferred_affinity or spec.preferred_anti_affinity or spec.soft_spread
-        self._subject = cluster, pod
-        self._counted: list[tuple[int, Domains]] | None = None if about_pods else []
+        self._subject = cluster, pod.shape
+        self._pods = list(_about_pods(cluster, pod)) if about_pods else []
+        self._siblings: list[_Counted] | None = None
         self.vary = bool(self._nodes or about_pods)  # Whether the nodes of one group can differ.
-
-    @property
-    def _pods(self) -> list[tuple[int, Domains]]:
-        """Counted on first use, because the planner's first question about a pod does without."""
-        if self._counted is None:
-            self._counted = list(_about_pods(*self._subject))
-        return self._counted
 
     def for_node(self, node: Node) -> int:
         """Preferred node affinity."""
         return sum([weight for weight, selection in self._nodes if node.name in selection.names]) if self._nodes else 0
 
-    def for_pods(self, node: Node) -> int:
+    def for_pods(self, node: Node, *, siblings_only: bool = False) -> int:
         """Preferred pod affinity and anti-affinity, and `ScheduleAnyway` spread."""
         met = 0
-        for weight, domains in self._pods:
+        for weight, domains, _ in self._about_siblings() if siblings_only else self._pods:
             if domains.admits(node.labels.get(domains.key)):
                 met += weight
         return met
@@ -51,22 +55,37 @@ class Preferences:
         """No node of the group has a higher `for_node`."""
         return sum([weight for weight, selection in self._nodes if group in selection.groups]) if self._nodes else 0
 
-    def most_for_pods(self, group: NodeGroup) -> int:
-        """No node of the group has a higher `for_neighbours`."""
+    def most_for_pods(self, group: NodeGroup, *, siblings_only: bool = False) -> int:
+        """No node of the group has a higher `for_pods`."""
         most = 0
-        for weight, domains in self._pods:
+        for weight, domains, _ in self._about_siblings() if siblings_only else self._pods:
             if domains.key == ZONE and group.zone:
                 most += weight * domains.admits(group.zone)
             elif domains.values or not domains.inside:
                 most += weight
         return most
 
+    def _about_siblings(self) -> list[_Counted]:
+        """The terms that select the pod's own replicas and no other pods. Only the planner asks."""
+        if self._siblings is None:
+            cluster, shape = self._subject
+            self._siblings = [each for each in self._pods if cluster.selects_only_siblings(each.term, shape)]
+        return self._siblings
 
-def _about_pods(cluster: Cluster, pod: Pod) -> Iterator[tuple[int, Domains]]:
+
+def depends_on_other_pods(cluster: Cluster, shape: Shape) -> bool:
+    """Whether a change to another workload's pods could give this one grounds to move."""
+    return shape.spec.has_inter_pod_rules or any(
+        cluster.selects(term, shape) and not cluster.selects_only_siblings(term, shape)
+        for term in shape.spec.topology_terms
+    )
+
+
+def _about_pods(cluster: Cluster, pod: Pod) -> Iterator[_Counted]:
     spec, leaving = pod.shape.spec, {pod.uid, *cluster.released}
     for preferences, inside in ((spec.preferred_affinity, True), (spec.preferred_anti_affinity, False)):
         for weight, term in preferences:
-            key = term.topology_key
-            yield weight, Domains(key, count_live(cluster, cluster.selected_by(term), key, leaving), inside)
+            counts = count_live(cluster, cluster.selected_by(term), term.topology_key, leaving)
+            yield _Counted(weight, Domains(term.topology_key, counts, inside), term)
     for spread in spec.soft_spread:
-        yield UNWEIGHTED, within_skew(cluster, pod.shape, spread, spec.soft_spread, leaving)
+        yield _Counted(UNWEIGHTED, within_skew(cluster, pod.shape, spread, spec.soft_spread, leaving), spread.term)

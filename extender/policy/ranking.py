@@ -18,7 +18,8 @@ from extender.state.cluster import Cluster
 from extender.state.node_kinds import RESERVED
 from extender.state.nodes import UNHEALTHY, NodeGroup, NodeInfo, name_of
 
-Merit = tuple[int, int, int, int]  # Health, safety rules broken, minus the wishes met, cost. Lower is better.
+# Health, safety rules broken, minus the preferences met, cost. Lower is better.
+Merit = tuple[int, int, int, int]
 Candidates = Callable[
     [NodeGroup], Callable[[str], bool] | None
 ]  # A test for the group's nodes, or None if none will do.
@@ -34,7 +35,8 @@ class Terms(NamedTuple):
     avoided_spot: bool
     gathers_on_spot: bool
     node_preferences: int
-    pod_preferences: int
+    sibling_preferences: int  # About the pod's own replicas,
+    pod_preferences: int  # and about any other pods.
     taint_preferences: int
     last_resort: bool
     full: bool
@@ -77,11 +79,10 @@ class Ranking:
         return self._merit(group.health, group, node.name, met, self._load.overfills(info))
 
     def grounds(self, info: NodeInfo) -> Merit:
-        """The merit without what is never the reason for a move: suspicion, taints, wishes about other pods, load."""
+        """The merit without what is never a reason to move: suspicion, taints, load, and other workloads' pods."""
         node, group, preferences = info.node, info.group, self._preferences
-        return self._merit(
-            group.health == UNHEALTHY, group, node.name, preferences.for_node(node) if preferences.vary else 0
-        )
+        met = preferences.for_node(node) + preferences.for_pods(node, siblings_only=True) if preferences.vary else 0
+        return self._merit(group.health == UNHEALTHY, group, node.name, met)
 
     def price_rank(self, group: NodeGroup, full: bool = False) -> int:
         """Reserved nodes, the cheap pools, on-demand nodes, full nodes; then the same again for the last resorts."""
@@ -93,11 +94,12 @@ class Ranking:
 
     def terms(self, info: NodeInfo) -> Terms:
         node, group, preferences = info.node, info.group, self._preferences
-        full = self._load.overfills(info)
+        full, siblings = self._load.overfills(info), preferences.for_pods(node, siblings_only=True)
         return Terms(
             *self._risks(group, node.name),
             node_preferences=preferences.for_node(node),
-            pod_preferences=preferences.for_pods(node),
+            sibling_preferences=siblings,
+            pod_preferences=preferences.for_pods(node) - siblings,
             taint_preferences=preferences.for_taints(group),
             last_resort=self._is_last_resort(group),
             full=full,
@@ -168,9 +170,8 @@ class Ranking:
         for group in self._cluster.nodes.groups():
             most = 0
             if preferences.vary or group.soft_taints:
-                most = preferences.most_for_nodes(group)
-                if not by_grounds:
-                    most += preferences.most_for_pods(group) + preferences.for_taints(group)
+                most = preferences.most_for_nodes(group) + preferences.most_for_pods(group, siblings_only=by_grounds)
+                most += 0 if by_grounds else preferences.for_taints(group)
             health = group.health == UNHEALTHY if by_grounds else group.health
             bounds.append((self._merit(health, group, None, most), group))
         bounds.sort(key=_first)

@@ -32,6 +32,23 @@ class _Eligible(NamedTuple):
     affinity: NodeAffinity | None
     tolerations: tuple[Toleration, ...] | None
 
+    @classmethod
+    def of(cls, shape: Shape, spread: Spread, siblings: tuple[Spread, ...]) -> "_Eligible":
+        return cls(
+            tuple([other.term.topology_key for other in siblings]),
+            shape.spec.node_affinity if spread.honors_affinity else None,
+            shape.spec.tolerations if spread.honors_taints else None,
+        )
+
+    def counts(self, cluster: Cluster, spread: Spread, without: Iterable[str]) -> dict[str, int]:
+        # The scheduler counts no pods for an empty selector.
+        pods = cluster.selected_by(spread.term) if spread.term.selector.requirements else ()
+        return count_live(cluster, pods, spread.term.topology_key, without, self)
+
+    def fewest(self, cluster: Cluster, spread: Spread, counts: dict[str, int]) -> int:
+        domains = cluster.nodes.select(self).domains(spread.term.topology_key, cluster.node_infos)
+        return min(counts.values()) if counts and len(counts) == domains >= spread.min_domains else 0
+
     def matches(self, node: Node) -> bool:
         return (
             all(key in node.labels for key in self.keys)
@@ -63,18 +80,24 @@ def within_skew(
     cluster: Cluster, shape: Shape, spread: Spread, siblings: tuple[Spread, ...], without: Iterable[str]
 ) -> Domains:
     """Where one more pod of this shape keeps the skew within the constraint's limit."""
-    key, spec, selector = spread.term.topology_key, shape.spec, spread.term.selector
-    eligible = _Eligible(
-        tuple([other.term.topology_key for other in siblings]),
-        spec.node_affinity if spread.honors_affinity else None,
-        spec.tolerations if spread.honors_taints else None,
-    )
-    # The scheduler counts no pods for an empty selector.
-    counts = (
-        count_live(cluster, cluster.selected_by(spread.term), key, without, eligible) if selector.requirements else {}
-    )
-    domains = cluster.nodes.select(eligible).domains(key, cluster.node_infos)
-    fewest = min(counts.values()) if counts and len(counts) == domains >= spread.min_domains else 0
+    key, selector = spread.term.topology_key, spread.term.selector
+    eligible = _Eligible.of(shape, spread, siblings)
+    counts = eligible.counts(cluster, spread, without)
+    fewest = eligible.fewest(cluster, spread, counts)
     most = fewest + spread.max_skew - selector.matches(shape.labels)
     over = {value for value, count in counts.items() if count > most} if most else counts
     return Domains(key, over, inside=False, needs_label=True)
+
+
+def unbalances(
+    cluster: Cluster, shape: Shape, spread: Spread, siblings: tuple[Spread, ...], source: Node, target: Node
+) -> bool:
+    """Whether moving a pod that the constraint counts would put any domain further beyond its skew than it is."""
+    eligible = _Eligible.of(shape, spread, siblings)
+    before = eligible.counts(cluster, spread, cluster.released)
+    after = before.copy()
+    for node, change in ((source, -1), (target, 1)) if spread.term.selector.requirements else ():
+        if eligible.matches(node):
+            bump(after, node.labels[spread.term.topology_key], change)
+    allowed, allowed_after = (eligible.fewest(cluster, spread, counts) + spread.max_skew for counts in (before, after))
+    return any(count - allowed_after > max(0, before.get(domain, 0) - allowed) for domain, count in after.items())

@@ -10,6 +10,8 @@ from extender.state.nodes import NodeInfo
 
 
 class VolumeRules:
+    """The node affinity and the attach limits of one pod's volumes."""
+
     def __init__(self, cluster: Cluster, catalog: Catalog, pod: Pod) -> None:
         self.required: tuple[tuple[NodeTerm, ...], ...] = ()
         self.unknown: str | None = None

@@ -5,6 +5,7 @@ from time import monotonic, time
 
 from extender import metrics
 from extender.model.pods import Pod
+from extender.once import Once
 from extender.scheduler_config import WEIGHT
 from extender.server.wire import ExtenderArgs
 from extender.settings import Settings
@@ -28,7 +29,7 @@ class Diagnosis:
         self._full_nodes = False
         self._previous: tuple[Pod, int, list[str]] | None = None
         self._rotations = 0
-        self._logged: dict[str, str] = {}
+        self._told = Once()
 
     def heard(self, args: ExtenderArgs) -> None:
         self.last_call = time()
@@ -58,13 +59,14 @@ class Diagnosis:
             else None,
         }
         self.findings = {check: message for check, message in found.items() if message}
+        now = monotonic()
         for check in CHECKS:
             message = self.findings.get(check, "")
             metrics.MISCONFIGURATION.labels(check).set(bool(message))
-            if message and message != self._logged.get(check):
-                early = check == "never-called" and monotonic() - self._started < _CALL_EXPECTED_WITHIN
+            if message and self._told.is_news(message, now):
+                early = check == "never-called" and now - self._started < _CALL_EXPECTED_WITHIN
                 log.log(logging.INFO if early else logging.WARNING, message, extra={"check": check})
-            self._logged[check] = message
+        self._told.forget_before(now)
 
     def _empty_pools(self) -> str | None:
         nodes = self._store.cluster.nodes

@@ -11,6 +11,7 @@ from aiohttp.http import HttpProcessingError
 
 from extender import metrics
 from extender.model.pods import Pod
+from extender.once import Once
 from extender.pacing import Pacer
 from extender.server import wire
 from extender.server.diagnosis import Diagnosis
@@ -35,7 +36,7 @@ class Verbs:
         self._placer, self._freshness, self._diagnosis, self._pacer = placer, freshness, diagnosis, pacer
         self._buffered = 0
         self._impatient_until = 0.0
-        self._complained_at: dict[str, float] = {}
+        self._complaints = Once(repeat_after=5)
 
     def routes(self) -> list[web.RouteDef]:
         answers: dict[str, _Answer] = {"filter": self.filter, "prioritize": self.prioritize, "preempt": self.preempt}
@@ -171,7 +172,4 @@ class Verbs:
     def _count(self, verb: str, cause: str) -> bool:
         """Counts an error, and returns whether it is time to log one of its kind again."""
         metrics.REQUEST_ERRORS.labels(verb, cause).inc()
-        due = monotonic() - self._complained_at.get(cause, float("-inf")) > 5
-        if due:
-            self._complained_at[cause] = monotonic()
-        return due
+        return self._complaints.is_news(cause, monotonic())

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from extender.model.nodes import Node
 from extender.model.pods import Pod, Shape
 from extender.model.selectors import Selector
-from extender.model.spec import PodTerm
+from extender.model.spec import PodTerm, Spread
 from extender.state.labels import SelectorIndex, ShapeIndex
 from extender.state.node_kinds import NodeKinds
 from extender.state.nodes import NodeIndex, NodeInfo, NodeTest, Suspicion
@@ -34,6 +34,8 @@ class Replicas:
 
 
 class Cluster:
+    """Every pod and node, indexed by what the policy asks about."""
+
     def __init__(self, kinds: NodeKinds) -> None:
         self.nodes = NodeIndex(kinds)
         self.node_infos = self.nodes.node_infos
@@ -47,6 +49,7 @@ class Cluster:
         self._by_shape: dict[Shape, dict[str, Pod]] = {}
         self._by_namespace: dict[str, ShapeIndex] = {}
         self._required_terms: SelectorIndex[tuple[Shape, PodTerm]] = SelectorIndex()
+        self._hard_spreads: SelectorIndex[tuple[Shape, Spread]] = SelectorIndex()
         self._tallies = Tallies()
         self._homeless: dict[str, list[Pod]] = {}  # By the name of a node that we do not know.
 
@@ -123,6 +126,18 @@ class Cluster:
         yield from self._required_terms.matching(shape.namespace, shape.labels)
         yield from self._required_terms.matching(_ANY_NAMESPACE, shape.labels)
 
+    def hard_spreads_about(self, shape: Shape) -> list[tuple[Shape, Spread]]:
+        """The `DoNotSchedule` constraints, anyone's, that count this shape's pods. Each has one shape that sets it."""
+        found = self._hard_spreads.matching(shape.namespace, shape.labels)
+        return list({(other.spec, spread): (other, spread) for other, spread in found}.values())
+
+    def selects_only_siblings(self, term: PodTerm, shape: Shape) -> bool:
+        """Whether the term selects the replicas of this shape's controller, and no other pods."""
+        if shape.owner is None or not self.selects(term, shape):
+            return False
+        tallies = self.tallies(self.selected_by(term), term.topology_key)
+        return all(tally.owners.keys() <= {shape.owner.uid} for tally in tallies)
+
     def covers(self, term: PodTerm, namespace: str) -> bool:
         if namespace in term.namespaces:
             return True
@@ -147,6 +162,8 @@ class Cluster:
             self._tallies.add_shape(shape)
             for scope, term in _required_terms(shape):
                 self._required_terms.add(scope, term.selector, (shape, term))
+            for spread in shape.spec.hard_spread:
+                self._hard_spreads.add(shape.namespace, spread.term.selector, (shape, spread))
             if shape.owner:
                 if shape.owner.uid not in self.owners:
                     self.owners[shape.owner.uid] = Replicas()
@@ -165,6 +182,8 @@ class Cluster:
             del self._by_namespace[shape.namespace]
         for scope, term in _required_terms(shape):
             self._required_terms.remove(scope, term.selector, (shape, term))
+        for spread in shape.spec.hard_spread:
+            self._hard_spreads.remove(shape.namespace, spread.term.selector, (shape, spread))
         if shape.owner:
             del self.owners[shape.owner.uid].shapes[shape]
             if not self.owners[shape.owner.uid].shapes:

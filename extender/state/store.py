@@ -27,6 +27,8 @@ class Changes:
 
 
 class Store:
+    """The whole cache: the cluster, our assumptions about it, its nodes' health, and the catalog."""
+
     def __init__(self, node_kinds: NodeKinds) -> None:
         self.cluster = Cluster(node_kinds)
         self.health = NodeHealth(self.cluster, self._note_node)

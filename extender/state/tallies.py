@@ -22,13 +22,19 @@ class Selected(NamedTuple):
 class Tally:
     """Counts of some pods by the value of one node label, on the nodes that have it and pass the test."""
 
-    __slots__ = ("key", "live", "shapes", "subject", "terminating", "test")
+    __slots__ = ("key", "live", "owners", "shapes", "subject", "terminating", "test")
 
     def __init__(self, subject: Shape | Selected, key: str, test: NodeTest | None) -> None:
         self.subject, self.key, self.test = subject, key, test
         self.shapes: set[Shape] = set()
+        self.owners: dict[str, int] = {}  # Its shapes by their controller's UID, or under "" if they have none.
         self.live: dict[str, int] = {}
         self.terminating: dict[str, int] = {}
+
+    def count_shape(self, shape: Shape, change: int) -> None:
+        (self.shapes.add if change > 0 else self.shapes.remove)(shape)
+        if not shape.rules.surge_record:
+            bump(self.owners, shape.owner.uid if shape.owner else "", change)
 
     def domain(self, node: Node) -> str | None:
         return node.labels.get(self.key) if self.test is None or self.test.matches(node) else None
@@ -60,13 +66,13 @@ class Tallies:
 
     def remove_shape(self, shape: Shape) -> None:
         for tally in self.by_shape.pop(shape, ()):
-            tally.shapes.remove(shape)
+            tally.count_shape(shape, -1)
             if not tally.shapes:
                 self._drop(tally)
 
     def _enrol(self, shape: Shape, tallies: Iterable[Tally]) -> None:
         for tally in tallies:
-            tally.shapes.add(shape)
+            tally.count_shape(shape, 1)
             self.by_shape.setdefault(shape, []).append(tally)
 
     def _drop(self, tally: Tally) -> None:

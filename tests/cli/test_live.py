@@ -2,8 +2,8 @@
 
 import json
 
+from extender.controller.state_format import CONFIG_MAP
 from extender.model import kinds
-from extender.planning.state import CONFIG_MAP
 from extender.sandbox import until
 from extender.sandbox.objects import deployment, namespace, node
 

@@ -6,7 +6,8 @@ import re
 import pytest
 
 from extender.cli import output
-from extender.planning import state as ledger
+from extender.controller import state_format
+from extender.planning.state import RebalancerState
 from extender.sandbox.objects import node, resource, taint
 from tests.server.rig import replica
 
@@ -19,7 +20,7 @@ def app(entry):
 
 def state(**published):
     return resource(
-        "v1", "ConfigMap", ledger.CONFIG_MAP, "evenkeel", data=ledger.encode(ledger.RebalancerState(), published)
+        "v1", "ConfigMap", state_format.CONFIG_MAP, "evenkeel", data=state_format.encode(RebalancerState(), published)
     )
 
 

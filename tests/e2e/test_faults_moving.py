@@ -143,7 +143,7 @@ async def test_a_ledger_that_cannot_be_read_is_kept_and_stops_moves_until_it_is_
     await cluster.api.patch("configmaps", STATE, {"data": garbled})
     await evenkeel.restart()
     await until(lambda: evenkeel.metric("rebalancer_paused", reason="ledger"), "the pause")
-    assert await cluster.deploy("burst", 2, cpu="10m") == {"s-web": 2}
+    assert await cluster.deploy("burst", 3, cpu="10m") == {"s-web": 2, "d-web": 1}
     assert (await cluster.api.get("configmaps", STATE))["data"] == garbled
     assert cluster.recorder.evictions == []
 

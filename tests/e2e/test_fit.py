@@ -57,14 +57,15 @@ async def test_fit_never_accepts_a_node_that_the_scheduler_refuses(cluster, seco
         return all(objects.condition_of(pod, "PodScheduled").get("reason") == "Unschedulable" for pod in pods)
 
     await until(all_tried, "the scheduler to try every probe", interval=0.1)
-    healthy = {name for name, host in store.cluster.node_infos.items() if not host.node.trouble}
+    healthy = {name for name, host in store.cluster.node_infos.items() if not host.fault}
     full_groups, accepted, feasible = FullGroups(store.cluster, store.catalog), 0, 0
     for raw in probes:
         fit = Fit(full_groups, parse_pod(raw))
         ours = {name for name, host in store.cluster.node_infos.items() if not fit.refusal(host)}
         theirs = healthy & set(second_extender.offered.get(objects.name_of(raw), ()))
         assert ours <= theirs, raw
-        assert ours == {name for group in store.cluster.nodes.groups() for name in fit.candidates(group)}, raw
+        quick = [(group, test) for group in store.cluster.nodes.groups() if (test := fit.likely(group))]
+        assert ours == {name for group, test in quick for name in group.names if test(name) and fit.allows(name)}, raw
         accepted, feasible = accepted + len(ours), feasible + len(theirs)
     # Nor may it pass by refusing everything, or because the scheduler refused nothing.
     assert 0.95 * feasible <= accepted and 100 < feasible < 0.8 * len(probes) * len(healthy)

@@ -45,7 +45,7 @@ async def test_a_standby_answers_the_scheduler_and_trusts_no_clock_but_its_own(c
     await cluster.add(objects.resource("coordination.k8s.io/v1", "Lease", LEASE, spec=held))
     evenkeel = await cluster.rebalance(kubeconfig=api_proxy.kubeconfig, lease_duration="1s")
 
-    assert await cluster.deploy("burst", 4, cpu="10m") == {"s-web": 4}
+    assert await cluster.deploy("burst", 4, cpu="10m") == {"s-web": 3, "d-web": 1}
     await until(lambda: sum(seen.path.endswith(LEASE) for seen in api_proxy.requests) >= 5, "five looks at the Lease")
     assert {seen.method for seen in api_proxy.requests} == {"GET"}
 

@@ -30,7 +30,7 @@ async def test_a_shortlisted_pod_is_not_stranded_by_volume_binding(cluster):
         node("s1", cheap=True),
         node("d1"),
     )
-    await cluster.serve(shortlist="on")
+    await cluster.serve(shortlist="on", spot_nodes="none")
     await cluster.add(pod("db", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]))
 
     async def selected_node():

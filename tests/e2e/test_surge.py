@@ -82,7 +82,11 @@ async def test_where_two_copies_must_not_run_it_refuses_with_the_reason(cluster)
         surging("stateful", build=objects.stateful_set, annotations={"evenkeel/rebalance": "on,surge"}),
         surging("set", build=objects.replica_set),
         surging("recreate", strategy={"type": "Recreate"}),
-        surging("writer", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]),
+        surging(
+            "writer",
+            volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+            annotations={"evenkeel/spot": "prefer"},
+        ),
         surging("canary"),
         surging("fallback", strategy={"type": "Recreate"}, annotations={"evenkeel/rebalance": "surge,downtime"}),
     )

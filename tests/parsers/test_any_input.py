@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from bench.fuzz import seeds
 from bench.fuzz.targets import TARGETS
 from extender import cli
-from extender.planning import state as ledger
-from extender.planning import surge
+from extender.controller import state_format, surge
 
 TOKENS = st.sampled_from([bytes([byte]) for byte in b'09.-+eEmGis%=!<(), "{}[]:&*\n\0\x1b\xff'] + [b" in ", b"null"])
 EDITS = st.binary(min_size=4, max_size=10)
@@ -51,5 +50,5 @@ def test_undamaged_the_seeds_are_read_whole_so_that_damage_reaches_the_planner(t
     assert cli.main(["plan", str(tmp_path / "seed"), "-o", "json"]) == 0
     out, err = capsys.readouterr()
     assert orjson.loads(out)["moves"] and not err
-    assert ledger.decode(ledger.encode(seeds.book(), {}))[0] == seeds.book()
+    assert state_format.decode(state_format.encode(seeds.state(), {}))[0] == seeds.book()
     assert surge.parse_record(orjson.dumps(seeds.surge_record()).decode()).owner_uid == "web-1"

@@ -10,7 +10,7 @@ import pytest
 
 from extender.model import kinds
 from extender.model.annotations import COST_MARK, DELETION_COST, SURGE, cost_mark
-from extender.planning.checks import PlanInput
+from extender.planning.inputs import PlanInput
 from extender.planning.planner import make_plan
 from extender.sandbox.objects import name_of, node
 from extender.server.status import page

@@ -3,10 +3,9 @@
 import orjson
 import pytest
 
+from extender.controller import state_format, surge
 from extender.model.annotations import parse_deletion_cost
 from extender.model.fields import BadObject
-from extender.planning import state as ledger
-from extender.planning import surge
 
 STATE_1 = {
     "format": "1",
@@ -24,7 +23,7 @@ SURGE_1 = """{"format": 1, "hash": "abc", "syncOptions": "Replace=true", "to": "
 
 
 def test_state_format_1_opens_whole():
-    written = ledger.encode(*ledger.decode(STATE_1))
+    written = state_format.encode(*state_format.decode(STATE_1))
     assert {key: orjson.loads(value) for key, value in written.items()} == {
         key: orjson.loads(value) for key, value in STATE_1.items()
     }
@@ -44,7 +43,7 @@ def test_deletion_cost_format_1_is_ours():
 
 
 def test_a_later_format_is_refused_by_name():
-    with pytest.raises(BadObject, match="format '2'"):
-        ledger.decode(STATE_1 | {"format": "2"})
+    with pytest.raises(state_format.UnreadableState, match="format '2'"):
+        state_format.decode(STATE_1 | {"format": "2"})
     with pytest.raises(BadObject, match="format 2"):
         surge.parse_record('{"format": 2}')

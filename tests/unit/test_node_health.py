@@ -6,7 +6,7 @@ import pytest
 
 from extender.model import kinds
 from extender.model.pods import parse_pod
-from extender.planning.checks import PlanInput
+from extender.planning.inputs import PlanInput
 from extender.planning.planner import make_plan
 from extender.server.placer import Placer
 from tests.unit.worlds import NOW, blocks, configured, nodes, replica, stored

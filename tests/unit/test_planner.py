@@ -4,9 +4,9 @@ import dataclasses
 
 import pytest
 
+from extender.model.pods import parse_pod
 from extender.planning.planner import make_plan
 from extender.planning.state import RebalancerState
-from extender.planning.workload import Workload
 from extender.sandbox import objects
 from extender.sandbox.objects import ZONE
 from tests.unit.worlds import NOW, blocks, nodes, plan, replica, replicas, routes, situation
@@ -233,25 +233,9 @@ def test_surge_by_default_falls_back_to_eviction_where_that_is_no_outage():
 def test_a_workload_gets_twice_its_replicas_in_moves_an_hour():
     base = situation([*CLUSTER, *replicas("web", ON_DEMAND)])
     made = make_plan(
-        dataclasses.replace(base, ledger=RebalancerState(moves={"uid-web": [NOW - 3601] * 9 + [NOW - 60] * 3}))
+        dataclasses.replace(base, state=RebalancerState(moves={"uid-web": [NOW - 3601] * 9 + [NOW - 60] * 3}))
     )
     assert (len(made.moves), blocks(made)) == (1, {"move-limit"})
-
-
-def test_each_miss_backs_off_for_longer_and_three_stop_until_target_or_template_changes():
-    now = situation([*CLUSTER, *replicas("web", ON_DEMAND), controlled(objects.replica_set)])
-    workload = Workload.of(now.cluster.pods["uid-web-0"].shape.owner, now.cluster, now.catalog)
-    ledger, target = RebalancerState(), now.cluster.node_infos["s1"].node
-    for wait in (10, 20):
-        ledger.note_miss(workload, target, 10, NOW)
-        assert ledger.backed_off(workload, target, NOW + wait - 1)
-        assert not ledger.backed_off(workload, target, NOW + wait)
-    ledger.note_miss(workload, target, 10, NOW)
-    later = NOW + 10**7
-    assert ledger.backed_off(workload, target, later)
-    assert not ledger.backed_off(workload, target._replace(labels={"new": "label"}), later)
-    edited = workload.controller._replace(template=workload.template._replace(digest="other"))
-    assert not ledger.backed_off(workload._replace(controller=edited), target, later)
 
 
 def test_a_lone_pod_whose_replacement_differs_from_it_can_move():
@@ -278,7 +262,7 @@ def test_a_surge_record_on_a_template_is_a_mistake_and_changes_nothing():
         "web", {"s1": 1, **ON_DEMAND}, affinity=objects.away_from("web"), annotations={"evenkeel/surge": "{}"}
     )
     made = plan(nodes("s1", "d1", "d2"), pods)
-    assert made.moves == [] and "did you mean" in made.stays[0].pod.shape.rules.problems[0]
+    assert made.moves == [] and "did you mean" in parse_pod(pods[0]).shape.rules.problems[0]
 
 
 def test_a_pod_that_leaves_no_place_for_a_second_copy_is_evicted_first_unless_it_asked_to_surge():

@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 from collections import Counter
 
@@ -5,56 +6,119 @@ import pytest
 
 from extender.model import kinds
 from extender.model.pods import parse_pod
-from extender.planning.checks import PlanInput
-from extender.planning.planner import Planner, finish, make_plan
+from extender.planning.breaches import breach
+from extender.planning.inputs import PlanInput
+from extender.planning.planner import Planner, make_plan
+from extender.planning.simulation import carried_out
 from extender.planning.state import RebalancerState
+from extender.planning.verdicts import finish
 from extender.policy.fit import Fit, FullGroups
 from extender.sandbox import objects
 from extender.server.placer import Placer
 from tests.unit import worlds
 
+GROUNDS = {
+    "required node affinity",
+    "required pod affinity",
+    "required anti-affinity",
+    "topology spread constraint",
+    "is unhealthy",
+    "floor",
+    "on the spot node",
+    "preferred node affinity",
+    "its own replicas",
+    "cheaper pool",
+    "spread: ",
+}
+
 
 def carry_out(move, store, chosen, raw):
-    """Evicts the pod and lets the extender place its replacement among the nodes that fit. Returns where it landed."""
+    """Evicts the pod and lets the extender place its replacement among the nodes that fit. Returns where it landed.
+
+    The replacement is created while the old pod is still stopping, and waits for it to go only if it fits nowhere.
+    """
+    old = copy.deepcopy(raw)
+    old["metadata"] |= {"uid": "stopping", "deletionTimestamp": "2030-01-01T00:00:00Z"}
     store.remove(kinds.POD, move.pod.uid)
+    store.apply(kinds.POD, old)
     del raw["spec"]["nodeName"]
     pod = parse_pod(raw)
-    fit = Fit(FullGroups(store.cluster, store.catalog), pod)
-    hosts = store.cluster.node_infos
-    feasible = [name for name, host in hosts.items() if not fit.refusal(host) and not fit.held_by_terminating(host)]
-    landed = Placer(store, chosen).prioritize(pod, feasible, 0.0)
+
+    def feasible():
+        fit = Fit(FullGroups(store.cluster, store.catalog), pod)
+        attracts = as_the_scheduler_attracts(pod, store.cluster)
+        infos = store.cluster.node_infos.items()
+        return [
+            n for n, info in infos if not fit.refusal(info) and not fit.held_by_terminating(info) and attracts(info)
+        ]
+
+    if not (names := feasible()):
+        store.remove(kinds.POD, "stopping")
+        names = feasible()
+    landed = Placer(store, chosen).prioritize(pod, names, 0.0)
+    store.remove(kinds.POD, "stopping")
     raw["spec"]["nodeName"] = move.target
     store.apply(kinds.POD, raw)
-    return landed, bool(pod.shape.spec.anti_affinity or pod.shape.spec.affinity)
+    return landed
 
 
-@pytest.mark.parametrize("batch", range(4))
-def test_a_plan_that_is_carried_out_leaves_nothing_to_plan_and_no_node_overfull(batch):
-    moves = 0
+def as_the_scheduler_attracts(pod, cluster):
+    """Required pod affinity, counted afresh. Terminating pods attract too."""
+    terms = pod.shape.spec.affinity
+    matching = [p for p in cluster.pods.values() if p.node and all(cluster.selects(term, p.shape) for term in terms)]
+    homes = [cluster.node_infos[other.node].node.labels for other in matching]
+    keys = [term.topology_key for term in terms]
+    first = not any(key in home for key in keys for home in homes)
+    return lambda info: first or all(any(home.get(k, 0) == info.node.labels.get(k) for home in homes) for k in keys)
+
+
+def broken_rules(inputs):
+    bound = [pod for pod in inputs.cluster.pods.values() if not pod.terminating]
+    return {pod.uid for pod in bound if breach(inputs, pod, inputs.cluster.node_infos[pod.node])}
+
+
+@pytest.mark.parametrize("odds", [0.15, 0.35])
+@pytest.mark.parametrize("batch", range(3))
+def test_a_plan_that_is_carried_out_leaves_nothing_to_plan_and_no_node_overfull(batch, odds):
+    reasons = Counter()
     for seed in range(batch * 200, batch * 200 + 200):
-        rng, items = worlds.random_world(seed)
+        rng, items = worlds.random_world(seed, odds=odds)
         chosen = worlds.configured(**worlds.random_variables(rng))
         store = worlds.stored(items, chosen)
-        situation = PlanInput(store.cluster, store.catalog, chosen, worlds.NOW)
+        inputs = PlanInput(store.cluster, store.catalog, chosen, worlds.NOW)
         before = dict(store.cluster.pods)
-        plan = make_plan(situation)
+        plan = make_plan(inputs)
         assert store.cluster.pods == before, seed
 
         by_uid = {raw["metadata"].get("uid"): raw for raw in items}
         for move in plan.moves:
             assert store.cluster.pods[move.pod.uid].node == move.pod.node, seed
-            landed, feels_old_pod = carry_out(move, store, chosen, by_uid[move.pod.uid])
-            assert landed == move.target or feels_old_pod, seed
+            off_unhealthy, broken = store.cluster.node_infos[move.pod.node].fault, broken_rules(inputs)
+            assert carry_out(move, store, chosen, by_uid[move.pod.uid]) == move.target, seed
             assert worlds.overfull(store.cluster) == [], seed
-            spread = store.cluster.owners[move.pod.shape.owner.uid].by_node
-            assert len(spread) > 1, seed
-        moves += len(plan.moves)
+            assert move.pod.uid not in broken_rules(inputs), seed
+            if not off_unhealthy:
+                assert len(store.cluster.owners[move.pod.shape.owner.uid].by_node) > 1, seed
+                assert bool(broken_rules(inputs)) <= bool(broken), seed
+            reasons.update(words for words in GROUNDS if words in move.reason)
 
         remembered = RebalancerState(emptied=dict.fromkeys(plan.emptying, worlds.NOW))
-        again = make_plan(dataclasses.replace(situation, ledger=remembered))
+        again = make_plan(dataclasses.replace(inputs, state=remembered))
         assert again.moves == [], seed
         assert {stay.pod.uid for stay in plan.stays} <= {stay.pod.uid for stay in again.stays}, seed
-    assert moves > 200
+        assert broken_rules(inputs) <= {stay.pod.uid for stay in again.stays}, seed
+    assert reasons.keys() == GROUNDS
+
+
+def test_planning_that_is_given_up_half_way_leaves_the_cluster_as_it_was():
+    inputs = worlds.situation([*worlds.nodes("s1", "s2", "d1"), *worlds.replicas("web", {"d1": 4})])
+    before, planner = dict(inputs.cluster.pods), Planner(inputs)
+    steps = planner.steps()
+    while not planner.plan.moves:
+        next(steps)
+    assert inputs.cluster.pods != before
+    steps.close()
+    assert inputs.cluster.pods == before
 
 
 def test_a_plan_ends_and_overfills_nothing_when_templates_differ_from_their_pods():
@@ -67,20 +131,19 @@ def test_a_plan_ends_and_overfills_nothing_when_templates_differ_from_their_pods
             controller = objects.replica_set(app, sum(map(objects.is_live, pods)), **worlds.random_options(rng, app))
             controller["metadata"]["uid"] = f"uid-{app}"
             items.append(controller)
-        situation = worlds.inputs(items, **worlds.random_variables(rng))
-        finish(Planner(situation).steps())
-        assert worlds.overfull(situation.cluster) == [], seed
+        situation = worlds.situation(items, **worlds.random_variables(rng))
+        with carried_out(situation, make_plan(situation)) as cluster:
+            assert worlds.overfull(cluster) == [], seed
 
 
 def test_remembering_content_workloads_changes_no_plan():
     for seed in range(100):
         rng, items = worlds.random_world(seed)
-        situation, content = worlds.inputs(items, **worlds.random_variables(rng)), {}
+        situation, content = worlds.situation(items, **worlds.random_variables(rng)), {}
         plans = []
         for _ in range(2):
             planner = Planner(situation, content)
             finish(planner.steps())
-            finish(planner.draft.undo())
             plans.append((planner.plan.moves, {(stay.pod.uid, stay.block) for stay in planner.plan.stays}))
         assert plans[0] == plans[1], seed
 

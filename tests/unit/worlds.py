@@ -6,7 +6,7 @@ from collections import Counter
 
 from extender import settings
 from extender.model import kinds
-from extender.planning.checks import PlanInput
+from extender.planning.inputs import PlanInput
 from extender.planning.planner import make_plan
 from extender.sandbox import objects
 from extender.sandbox.objects import HOSTNAME, ZONE

@@ -24,7 +24,7 @@ class Staying:
 
 class Agenda:
     def __init__(self, status: Status, cluster: Cluster, needle: str) -> None:
-        self.flights: list[tuple[InFlightMove, str]] = []  # Each with its reason.
+        self.in_flight: list[tuple[InFlightMove, str]] = []  # Each with its reason.
         self.released: list[Pod] = []  # By a surge move that this replica does not follow.
         self.moves: list[Move] = []
         self.move_count = 0
@@ -37,13 +37,13 @@ class Agenda:
         status, plan = self._status, self._status.plan  # A plan is replaced, never changed.
         starts = {event.pod: event for event in status.recent if event.outcome == "started"}
         recent = [h for h in reversed(status.recent) if self._keeps(h.pod, h.source, h.target)]
-        for flight in status.flights:
-            key = f"{flight.namespace}/{flight.pod}"
-            if self._keeps(key, flight.source, flight.target) and len(self.flights) < LINES:
-                self.flights.append((flight, starts[key].note if key in starts else flight.motive))
+        for started in status.in_flight:
+            key = f"{started.namespace}/{started.pod}"
+            if self._keeps(key, started.source, started.target) and len(self.in_flight) < LINES:
+                self.in_flight.append((started, starts[key].note if key in starts else started.motive))
                 recent = [event for event in recent if event is not starts.get(key)]
         self.recent = recent[:LINES]
-        flying = {flight.pod_uid for flight in status.flights}
+        flying = {move.pod_uid for move in status.in_flight}
         released = [pod for uid, pod in self._cluster.released.items() if uid not in flying and not pod.terminating]
         self.released = [pod for pod in released if self._keeps(pod.key, pod.node)][:LINES]
         for move in plan.moves:

@@ -1,13 +1,13 @@
-"""Takes back what we wrote on a pod. Each write is conditional, so these are safe beside a running leader."""
+"""Our edits to a pod's metadata, and how they are taken back. Each write is conditional."""
 
 from collections.abc import Callable
 
+from extender.controller import surge
 from extender.controller.api import Api
 from extender.errors import ApiError
 from extender.model import kinds
-from extender.model.annotations import COST_MARK, DELETION_COST, SURGE, parse_deletion_cost
+from extender.model.annotations import COST_MARK, DELETION_COST, SURGE, cost_mark, parse_deletion_cost
 from extender.model.fields import EMPTY, Json, controller_of
-from extender.planning import surge
 
 Edit = Callable[[Json], Json | None]  # From a pod's metadata to the merge patch for it, if any.
 
@@ -19,6 +19,14 @@ def close_surge(meta: Json) -> Json | None:
     if source is None or meta.get("deletionTimestamp") or controller_of(meta):
         return None
     return surge.restore(surge.parse_record(source))
+
+
+def set_cost(value: int, meta: Json) -> Json | None:
+    """Somebody else's deletion cost stays."""
+    current = parse_deletion_cost(meta.get("annotations") or EMPTY)
+    if meta.get("deletionTimestamp") or (current and (not current.ours or current.value == value)):
+        return None
+    return {"annotations": {DELETION_COST: str(value), COST_MARK: cost_mark(value)}}
 
 
 def drop_cost(meta: Json) -> Json | None:

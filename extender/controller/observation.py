@@ -1,0 +1,84 @@
+"""Reads from the cache what has become of a move."""
+
+from extender.controller.phases import Observation, OldPod, Replacement, Rules
+from extender.model.pods import Pod
+from extender.planning.inputs import PlanInput
+from extender.planning.state import InFlightMove
+from extender.planning.verdicts import Motive
+from extender.planning.workload import Workload, is_serving, proven
+from extender.policy.ranking import Ranking
+
+
+def rules_for(inputs: PlanInput, workload: Workload) -> Rules:
+    settings, min_ready = inputs.settings, workload.controller.min_ready if workload.controller else 0
+    may_surge = settings.rebalance == "on" and settings.surge != "off"
+    return Rules(settings.settle_time, settings.start_timeout, min_ready, may_surge)
+
+
+def observe(inputs: PlanInput, move: InFlightMove, workload: Workload) -> Observation:
+    old = inputs.cluster.pods.get(move.pod_uid)
+    if old and not old.terminating and not old.shape.rules.surge_record:
+        return Observation(OldPod.UNCERTAIN)
+    controller, deployment = workload.controller, workload.parent
+    revisions = inputs.catalog.revisions(deployment.uid) if deployment else (move.owner_uid,)
+    replacement = _replacement(inputs, move)
+    released = old is not None and not old.terminating
+    return Observation(
+        old=OldPod.RELEASED if released else OldPod.GONE,
+        replacement=replacement,
+        replicas=controller.replicas if controller else None,
+        superseded=not workload.is_custom and (controller is None or revisions != (move.owner_uid,)),
+        awaits_next_revision=deployment is not None and workload.replicas == 0 and not deployment.recreates,
+        short_by=_short_by(inputs, workload, revisions, move.replacement or (replacement.uid if replacement else ""))
+        if released
+        else None,
+    )
+
+
+def _replacement(inputs: PlanInput, move: InFlightMove) -> Replacement | None:
+    """After a scale-up several pods are new. The one on the target is the replacement, or else one that is a gain."""
+    cluster = inputs.cluster
+    replicas = cluster.replicas_of(move.owner_uid)
+    new = [pod for pod in replicas if (pod.uid == move.replacement if move.replacement else move.is_new(pod))]
+    bound = sorted((pod for pod in new if pod.node in cluster.node_infos), key=lambda pod: pod.node != move.target)
+    gain = next((pod for pod in bound if move.replacement or _is_gain(inputs, move, pod)), None)
+    if gain is None and (not bound or len(bound) < len(new)):
+        return None
+    pod = gain or bound[0]
+    beside = [other for other in replicas if other.node == pod.node and other is not pod]
+    ready_by = inputs.now - inputs.settings.settle_time
+    vouched_for = pod.runs_well and bool(proven(beside, ready_by))
+    ready_since = pod.ready_since if is_serving(pod, cluster) else None
+    fault = cluster.node_infos[pod.node].fault
+    return Replacement(pod.uid, pod.name, pod.node, gain is not None, ready_since, pod.restarts, vouched_for, fault)
+
+
+def _is_gain(inputs: PlanInput, move: InFlightMove, replacement: Pod) -> bool:
+    cluster = inputs.cluster
+    source = cluster.node_infos.get(move.source)
+    if replacement.node == move.source:
+        return False
+    if replacement.node == move.target or source is None or move.motive == Motive.CONSTRAINT:
+        return True
+    landed = cluster.node_infos[replacement.node]
+    if move.motive == Motive.HEALTH:  # The source may have recovered since.
+        return not landed.fault
+    ranking = Ranking(cluster, inputs.settings.policy, replacement)
+    return ranking.grounds(landed) < ranking.grounds(source)
+
+
+def _short_by(inputs: PlanInput, workload: Workload, revisions: tuple[str, ...], replacement: str) -> int | None:
+    if workload.controller is None or workload.parent is None:
+        return None
+    cluster, min_ready, have = inputs.cluster, workload.controller.min_ready, 0
+    for uid in revisions:
+        pods = [pod for pod in cluster.replicas_of(uid) if pod.uid != replacement and is_serving(pod, cluster)]
+        have += len(proven_and_available(inputs, pods, min_ready))
+    return workload.parent.replicas - have
+
+
+def proven_and_available(inputs: PlanInput, pods: list[Pod], min_ready: float) -> list[Pod]:
+    """Of one controller's pods, those that have proven themselves and have been Ready for `minReadySeconds`."""
+    settle = inputs.settings.settle_time
+    pods = proven(pods, inputs.now - settle if settle else float("inf"))
+    return [pod for pod in pods if not min_ready or inputs.now - (pod.ready_since or 0.0) >= min_ready]

@@ -1,0 +1,63 @@
+"""Whether the time has come for a planned move. A plan says what should move, and ignores all of this."""
+
+from collections.abc import Mapping
+
+from extender.controller.observation import proven_and_available
+from extender.controller.state import MOVES_KEPT
+from extender.planning.inputs import PlanInput
+from extender.planning.state import fingerprint
+from extender.planning.verdicts import Motive, Move
+from extender.planning.workload import Workload, workload_pods
+
+
+def has_free_slot(inputs: PlanInput) -> bool:
+    in_flight = inputs.state.in_flight.values()
+    limit = inputs.settings.max_moves
+    return sum(move.takes_slot for move in in_flight) < limit and len(in_flight) < max(limit, MOVES_KEPT)
+
+
+def is_due(inputs: PlanInput, move: Move, workload: Workload, recovered_at: Mapping[str, float]) -> bool:
+    """`recovered_at` says by our own clock when nodes joined or became healthy."""
+    target = inputs.cluster.node_infos.get(move.target)
+    if move.motive is Motive.RESCUE:
+        return move.pod.setback is not None and inputs.now - move.pod.setback.since >= inputs.settings.start_timeout
+    if target is None or move.pod.ready_since is None or workload.owner.uid in inputs.state.in_flight:
+        return False
+    settle = inputs.settings.settle_time
+    healthy_since = max(target.node.changed_at, recovered_at.get(move.target, 0.0))
+    if settle and inputs.now - max(healthy_since, move.pod.ready_since) < settle:
+        return False
+    return _has_proven_replicas(inputs, workload) and _can_take_another(inputs, move.target)
+
+
+def came_back_from(inputs: PlanInput, move: Move, workload: Workload) -> str | None:
+    """The node of an earlier move that this one would undo or repeat, because that move's pod could not stay."""
+    cluster, arrivals = inputs.cluster, inputs.state.arrivals.get(workload.owner.uid, {})
+    name = move.pod.node if move.motive is Motive.HEALTH else move.target
+    arrival = arrivals.get(name)
+    if arrival is None or arrival.fingerprint != fingerprint(cluster.node_infos[name].node):
+        return None
+    if move.motive is Motive.HEALTH:
+        return name
+    unchanged = (arrival.replicas, arrival.generation) == (workload.replicas, workload.generation)
+    return name if unchanged and cluster.owners[workload.owner.uid].by_node.get(name, 0) < arrival.count else None
+
+
+def _has_proven_replicas(inputs: PlanInput, workload: Workload) -> bool:
+    """A replica that crashes again and again is Ready in between, so being Ready is not enough."""
+    replicas = inputs.cluster.replicas_of(workload.owner.uid)
+    min_ready = workload.controller.min_ready if workload.controller else 0
+    return len(proven_and_available(inputs, replicas, min_ready)) == len(replicas)
+
+
+def _can_take_another(inputs: PlanInput, name: str) -> bool:
+    """A node that has proven nothing gets only so many pods to prove itself with."""
+    if (
+        sum(name in (move.target, move.landed_on) for move in inputs.state.in_flight.values())
+        < inputs.settings.max_moves
+    ):
+        return True
+    ready_by = inputs.now - inputs.settings.settle_time
+    unproven = {move.replacement for move in inputs.state.in_flight.values()}
+    pods = workload_pods(inputs.cluster.node_infos[name])
+    return any(pod.ready_since is not None and pod.ready_since <= ready_by and pod.uid not in unproven for pod in pods)

@@ -1,0 +1,105 @@
+"""What the leader does in one pass: catch up, follow the moves in flight, plan, and start what is due."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from extender import metrics
+from extender.clock import Clock
+from extender.controller.api import Api
+from extender.controller.deletion_costs import CostWriter
+from extender.controller.executor import Executor
+from extender.controller.report import Reporter
+from extender.controller.snapshot import PlanningSnapshot
+from extender.controller.state import StateConfigMap
+from extender.controller.state_format import UnreadableState
+from extender.controller.sweeper import Sweeper
+from extender.controller.tracker import Tracker
+from extender.pacing import Pacer
+from extender.planning.inputs import PlanInput
+from extender.planning.planner import Planner
+from extender.settings import Settings
+
+_REREAD_AFTER = 30.0  # So that deleting the ConfigMap clears the back-offs of a running leader.
+_REPLAN_AFTER = 300.0  # Pins and the hourly limits run out with no event to say so.
+# No move is followed or started while a plan is made. So one that took long stays in hand for a multiple of that time.
+_SLOW_PLAN, _KEPT_WHILE_MOVING, _KEPT_OTHERWISE = 1.0, 10, 1
+
+
+class Term:
+    """One term of leadership. `may_act` says that we still lead and that the cache is fresh."""
+
+    def __init__(
+        self,
+        api: Api,
+        snapshot: PlanningSnapshot,
+        settings: Settings,
+        reporter: Reporter,
+        *,
+        pacer: Pacer,
+        clock: Clock,
+        may_act: Callable[[], bool],
+        scheduler_stale_reason: Callable[[], str | None],
+    ) -> None:
+        def may_start() -> bool:
+            return may_act() and scheduler_stale_reason() is None
+
+        self.config_map = config_map = StateConfigMap(api, settings, snapshot.cluster)
+        self._snapshot, self._settings, self._reporter = snapshot, settings, reporter
+        self._pacer, self._clock, self._scheduler_stale_reason = pacer, clock, scheduler_stale_reason
+        self.costs = CostWriter(api, snapshot, self._inputs, may_act)
+        self._executor = Executor(api, config_map, reporter, snapshot, self._inputs, may_start)
+        self._tracker = Tracker(api, config_map, reporter, self._inputs, may_act)
+        self._sweeper = Sweeper(api, snapshot.cluster, clock)
+        self._read_at = self._planned_at = float("-inf")
+        self._basis, self._plan_took = object(), 0.0
+
+    async def one_pass(self) -> dict[str, str]:
+        """Returns what keeps moves from starting."""
+        config_map, settings = self.config_map, self._settings
+        await self._pacer.run(self._snapshot.catch_up())
+        if not config_map.loaded or self._clock.monotonic() - self._read_at > _REREAD_AFTER:
+            try:
+                await config_map.load()
+            except UnreadableState:
+                await self._sweeper.sweep()  # No surge can be followed without its record, and none may stay open.
+                raise
+            self._read_at = self._clock.monotonic()
+            config_map.prune(self._clock.now())
+            await config_map.save()
+        config_map.prune(self._clock.now())
+        await self._tracker.follow()
+        await self._sweeper.sweep({move.pod_uid for move in config_map.state.in_flight.values()})
+        pauses, no_scheduler = config_map.state.pauses(self._clock.now()), self._scheduler_stale_reason()
+        if settings.rebalance != "off":
+            await self._replan()
+        if settings.rebalance == "on" and not no_scheduler:
+            await self._executor.start_due(self._pacer, self._sweeper.busy_owners(), paused=bool(pauses))
+        if settings.deletion_cost:
+            await self.costs.work(self._pacer)
+        else:
+            self._snapshot.touched.clear()
+        self._reporter.progress(list(config_map.state.in_flight.values()), len(self.costs.queue))
+        return pauses | ({"scheduler": no_scheduler} if no_scheduler else {})
+
+    def _inputs(self) -> PlanInput:
+        snapshot = self._snapshot
+        return PlanInput(snapshot.cluster, snapshot.catalog, self._settings, self._clock.now(), self.config_map.state)
+
+    async def _replan(self) -> None:
+        inputs, began = self._inputs(), self._clock.monotonic()
+        state, now, age = inputs.state, inputs.now, began - self._planned_at
+        kept = _KEPT_WHILE_MOVING if state.in_flight or self._executor.has_moves else _KEPT_OTHERWISE
+        if self._plan_took > _SLOW_PLAN and age < kept * self._plan_took:
+            return
+        inputs = replace(inputs, mid_move=self._tracker.mid_move(now), refused=self._executor.holds.current(now))
+        waits = [key for table in (state.backoffs, state.node_backoffs) for key in table if table[key].until > now]
+        basis = (self._snapshot.version, self.config_map.version, inputs.mid_move, inputs.refused, waits)
+        if basis == self._basis and age < _REPLAN_AFTER:
+            return
+        planner = Planner(inputs, self._snapshot.content)
+        await self._pacer.run(planner.steps())
+        self._basis, self._planned_at = basis, self._clock.monotonic()
+        self._plan_took = self._planned_at - began
+        metrics.PLAN_DURATION.observe(self._plan_took)
+        self._executor.take(planner.plan)
+        await self._pacer.run(self._reporter.plan(planner.plan, inputs))

@@ -1,0 +1,49 @@
+"""How the misses of earlier moves hold a move back: those of its workload, and those of its target."""
+
+from extender.model.units import format_duration
+from extender.planning.inputs import PlanInput
+from extender.planning.state import fingerprint
+from extender.planning.verdicts import Block, Refusal
+from extender.planning.workload import Workload
+from extender.state.nodes import NodeInfo
+
+MISSES_TO_STOP = 3
+# A pod that makes each node unhealthy in turn has to stop somewhere too.
+_COMEBACKS_TO_STOP_ON_UNHEALTHY = 2 * MISSES_TO_STOP
+
+
+def workload_backoff(inputs: PlanInput, workload: Workload, target: NodeInfo, *, off_unhealthy: bool) -> Refusal | None:
+    """A move off an unhealthy node waits only for the misses of such moves."""
+    backoff = inputs.state.backoffs.get(workload.owner.uid)
+    if backoff is None or backoff.template != workload.digest:
+        return None
+    if workload.replicas < backoff.short_of:
+        return Block.NOT_RECREATED, f"its {workload.owner.kind} did not replace the last pod that we evicted"
+    exempt = off_unhealthy and not backoff.off_unhealthy
+    enough = _COMEBACKS_TO_STOP_ON_UNHEALTHY if exempt else MISSES_TO_STOP
+    if backoff.misses >= enough and fingerprint(target.node) in backoff.targets:
+        return Block.BACK_OFF, f"its moves missed {backoff.misses} times; stopped until target or template changes"
+    # The stop takes the place of the third wait, so that a target which has been mended is tried at once.
+    if inputs.now < backoff.until and backoff.misses != MISSES_TO_STOP and not exempt:
+        left = format_duration(backoff.until - inputs.now)
+        return Block.BACK_OFF, f"its last move missed; backing off for {left} more"
+    return None
+
+
+def node_backoff(inputs: PlanInput, target: NodeInfo, *, off_unhealthy: bool) -> Refusal | None:
+    """A move off an unhealthy node keeps only off a target on which replacements have failed."""
+    name = target.node.name
+    backoff = inputs.state.node_backoffs.get(name)
+    if backoff is None or (off_unhealthy and not backoff.failed_pod) or backoff.fingerprint != fingerprint(target.node):
+        return None
+    landing = f"its replacement would land on {name}"
+    failed = inputs.cluster.pods.get(backoff.failed_pod)
+    if failed and not failed.terminating:
+        ready_by = inputs.now - inputs.settings.settle_time
+        later = (pod for pod in target.pods if pod.created >= failed.created)
+        if not any(pod.ready_since is not None and pod.ready_since <= ready_by for pod in later):
+            return Block.BACK_OFF, f"{landing}, where the replacement {failed.key} has failed and nothing has run since"
+    if inputs.now < backoff.until:
+        left = format_duration(backoff.until - inputs.now)
+        return Block.BACK_OFF, f"{landing}, and the last move there missed; backing off for {left} more"
+    return None

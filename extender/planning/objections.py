@@ -1,0 +1,90 @@
+"""Why the node on which a replacement would land is not worth an eviction."""
+
+from extender.model.nodes import DELETION_CANDIDATE
+from extender.model.pods import Pod
+from extender.planning.motives import last_resort
+from extender.planning.verdicts import Block, Motive, Refusal
+from extender.policy.fit import Fit
+from extender.policy.ranking import Terms
+from extender.policy.topology import unbalances, within_skew
+from extender.state.cluster import Cluster
+from extender.state.nodes import NodeInfo
+
+FULL = "is full, counting 100m and 200Mi for each container that has no request"
+
+
+def loss(own: Terms, there: Terms, target: NodeInfo) -> str | None:
+    """What the pod would lose there, of the things that are never a reason to move."""
+    if there.taint_preferences < own.taint_preferences:
+        return "has a PreferNoSchedule taint that the pod does not tolerate"
+    if there.pod_preferences < own.pod_preferences or there.sibling_preferences < own.sibling_preferences:
+        return "meets less of the pod's preferred pod affinity, anti-affinity or spread"
+    if any(taint.key == DELETION_CANDIDATE for taint in target.node.soft_taints):
+        return "the autoscaler means to remove"
+    return None
+
+
+def bad_target(own: Terms, there: Terms, source: NodeInfo, target: NodeInfo, motive: Motive) -> Refusal | None:
+    """A node that a new pod may have to use is not always good enough for a move."""
+    landing = f"its replacement would land on {target.node.name}, which"
+    if target.suspicion:
+        return Block.SUSPECT_NODE, f"{landing} is suspect: {target.suspicion.reason}"
+    if motive in (Motive.RESCUE, Motive.CONSTRAINT, Motive.HEALTH) or there.node_preferences > own.node_preferences:
+        return None
+    if there.last_resort > own.last_resort:
+        return Block.NO_GAIN, f"{landing} {last_resort(target)}"
+    if there.full and motive not in (Motive.FLOOR, Motive.SAFETY):
+        return Block.NO_GAIN, f"{landing} {FULL}"
+    if motive is Motive.POOL and source.group.reserved and not target.group.reserved:
+        return Block.NO_GAIN, f"{source.node.name} is reserved, so it is paid for whether or not it is used"
+    return None
+
+
+def breaks_spread(cluster: Cluster, pod: Pod, source: NodeInfo, target: NodeInfo, motive: Motive) -> Refusal | None:
+    """A move that unbalances a constraint would be followed by another to mend it, and so on.
+
+    The scheduler would allow it: it looks only at the domain that a pod enters, and only at that pod's own constraints.
+    """
+    if source.fault:
+        return None
+    shape, route = pod.shape, (source.node, target.node)
+    for other, spread in cluster.hard_spreads_about(shape):
+        if unbalances(cluster, other, spread, other.spec.hard_spread, *route):
+            whose = other.owner.name if other.owner else "another pod"
+            return (
+                Block.NO_GAIN,
+                f"it would break the topology spread constraint of {whose} on {spread.term.topology_key}",
+            )
+    soft = shape.spec.soft_spread if motive in (Motive.PREFERENCE, Motive.POOL, Motive.SPREAD) else ()
+    for spread in (spread for spread in soft if cluster.selects_only_siblings(spread.term, shape)):
+        key, within = spread.term.topology_key, within_skew(cluster, shape, spread, soft, [pod.uid])
+        # Where neither node is within the skew, as beside a domain that takes no pods, there is nothing to mend.
+        if any(within.admits(node.labels.get(key)) for node in route) and unbalances(
+            cluster, shape, spread, soft, *route
+        ):
+            return Block.NO_GAIN, f"it would unbalance its own topology spread constraint on {key}"
+    return None
+
+
+def strands(cluster: Cluster, fit: Fit, source: NodeInfo, target: NodeInfo) -> Refusal | None:
+    if dependants := fit.inter_pod.stranded_by(source.node, target.node):
+        who = dependants.owner.name if dependants.owner else min(pod.name for pod in cluster.pods_shaped(dependants))
+        return Block.PROTECTED, f"the required pod affinity of {dependants.namespace}/{who} depends on it"
+    return None
+
+
+def gathers(name: str) -> Refusal:
+    return Block.GATHERS, f"moving it would gather all replicas on one node, {name}"
+
+
+def too_risky(pod: Pod, there: Terms, info: NodeInfo, fit: Fit) -> Refusal:
+    """Why a pod goes without a node that would be better for it if no node could be taken away."""
+    name, rules = info.node.name, pod.shape.rules
+    if there.avoided_spot:
+        why = f'it is annotated evenkeel/spot: "{rules.spot}"' if rules.spot else "it has a volume claim"
+        return Block.AVOIDS_SPOT, f'{why}, so it keeps off spot nodes; evenkeel/spot: "prefer" lets it use them'
+    if refusal := fit.refusal(info):
+        return Block.NO_FIT, f"it fits on no better node: {name} {refusal}"
+    if there.gathers_on_spot:
+        return gathers(name)
+    return Block.PROTECTED, f"the cheap pools do not draw a pod that is annotated {rules.pinned_by}"

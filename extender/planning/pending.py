@@ -1,0 +1,80 @@
+"""The room that Pending pods need. Each has a seat on one node, so that it counts once and not on every node."""
+
+from collections.abc import Iterator, Sequence
+
+from extender.model.pods import Pod
+from extender.planning.inputs import PlanInput
+from extender.planning.verdicts import Steps
+from extender.policy.fit import Fit, FullGroups
+from extender.state.nodes import NodeInfo
+
+
+class _Queue:
+    """Pending pods that are alike, and how far the search for their seats has come. It goes cheapest node first."""
+
+    def __init__(self, inputs: PlanInput, fit: Fit, pod: Pod) -> None:
+        spec, infos = pod.shape.spec, inputs.cluster.node_infos
+        self.fit = fit
+        self.unseated: list[Pod] = []
+        self.ours = spec.scheduler in inputs.settings.scheduler_names
+        self.one_a_node = bool(spec.anti_affinity or spec.hard_spread or pod.shape.rules.cap)
+        groups = sorted(inputs.cluster.nodes.groups(), key=lambda group: group.pool)
+        names = (name for group in groups if fit.likely(group) for name in list(group.names))
+        self.nodes: Iterator[NodeInfo] = (infos[name] for name in names if not fit.refusal(infos[name]))
+        self.at = next(self.nodes, None)
+
+
+class PendingPods:
+    """Call `seat` first."""
+
+    def __init__(self, inputs: PlanInput, full_groups: FullGroups) -> None:
+        self._inputs, self._full_groups = inputs, full_groups
+        self._queues: dict[object, _Queue] = {}
+        self._seats: dict[str, list[Pod]] = {}  # By node.
+
+    def seat(self) -> Steps:
+        waiting = [
+            pod for pod in self._inputs.cluster.unbound.values() if not (pod.terminating or pod.shape.spec.gated)
+        ]
+        for pod in sorted(waiting, key=lambda pod: (not pod.nominated, pod.created, pod.name)):
+            if pod.nominated:
+                self._seats.setdefault(pod.nominated, []).append(pod)
+                continue
+            queue = self._queue(pod)
+            # If it was refused and we cannot model it, what it lacks is a volume or a device, and may never come.
+            if not (queue.fit.unknown and pod.refused_before) and not self._find_seat(pod):
+                queue.unseated.append(pod)
+            yield
+
+    def in_the_way(self, fit: Fit, target: NodeInfo, expected: Sequence[Pod]) -> Pod | None:
+        """A pod that needs the room which a move would take. The `expected` replacements need theirs too."""
+        seated = self._seats.get(target.node.name, [])
+        # Room that the plan has freed may be the first that a pod without a seat could use.
+        fixed = [pod for q in self._queues.values() if q.unseated and not q.fit.refusal(target) for pod in q.unseated]
+        fixed += expected
+        for pod in [pod for pod in seated if not pod.nominated]:
+            if fit.crowds_out(target, seated + fixed) and self._find_seat(pod, instead_of=target):
+                seated.remove(pod)
+        waiting = seated + fixed
+        return waiting[0] if waiting and fit.crowds_out(target, waiting) else None
+
+    def _queue(self, pod: Pod) -> _Queue:
+        shape = pod.shape
+        key = shape.namespace, shape.owner, shape.spec, shape.rules, shape.storage
+        if key not in self._queues:
+            self._queues[key] = _Queue(self._inputs, Fit(self._full_groups, pod), pod)
+        return self._queues[key]
+
+    def _find_seat(self, pod: Pod, instead_of: NodeInfo | None = None) -> bool:
+        queue = self._queue(pod)
+        while queue.at and (
+            queue.at is instead_of or queue.fit.crowds_out(queue.at, self._seats.get(queue.at.node.name, ()))
+        ):
+            queue.at = next(queue.nodes, None)
+        # A pod that we place will not take a dearer node to leave this one to a replacement.
+        if queue.at is None or (instead_of and queue.ours and queue.at.group.pool > instead_of.group.pool):
+            return False
+        self._seats.setdefault(queue.at.node.name, []).append(pod)
+        if queue.one_a_node:
+            queue.at = next(queue.nodes, None)
+        return True

@@ -1,0 +1,43 @@
+"""Moves a workload's worst-placed pod, again and again. Several strategies go about it this way."""
+
+from collections.abc import Callable, Generator
+from operator import attrgetter
+
+from extender.planning.equivalent import EquivalentPods
+from extender.planning.search import Proposals, Search
+from extender.planning.verdicts import Command, Move
+
+
+def move_worst_first(search: Search, strategy: str, owners: list[str], suits: Callable[[Move], bool]) -> Proposals:
+    def name(uid: str) -> tuple[str, str]:
+        shape = next(iter(search.cluster.owners[uid].shapes))
+        return shape.namespace, shape.owner.name if shape.owner else ""
+
+    for uid in sorted(owners, key=name):
+        equivalent = EquivalentPods(search.evaluator, uid)
+        while move := (yield from _best_move(search, equivalent, suits)):
+            yield Command(strategy, (move,))
+            equivalent.regroup(move.pod.node, move.target)
+
+
+def _best_move(
+    search: Search, equivalent: EquivalentPods, suits: Callable[[Move], bool]
+) -> Generator[None, None, Move | None]:
+    # Taking the largest saving each time is what keeps the moves fewest. A pod saves one zone weight more by staying in
+    # its zone, so the worst pod of another zone may still beat the worst pod of all.
+    by_zone: dict[str, Move] = {}
+    good_enough = None
+    for placed, pods in equivalent.worst_first():
+        if good_enough is not None and placed <= good_enough:
+            break
+        zone = search.cluster.node_infos[pods[0].node].group.zone
+        for pod in pods if zone not in by_zone else ():
+            verdict = search.evaluator.verdict(pod)
+            yield
+            if verdict is None:
+                break
+            if isinstance(verdict, Move) and suits(verdict):
+                by_zone[zone] = verdict
+                good_enough = good_enough or (*placed[:4], placed[4] - search.inputs.settings.policy.cost(in_zone=1))
+                break
+    return max(by_zone.values(), key=attrgetter("saving"), default=None)
