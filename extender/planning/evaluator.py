@@ -133,7 +133,7 @@ class MoveEvaluator:
         target = self._landing(Ranking(inputs.cluster, inputs.settings.policy, model), fit, workload, None)
         if target is None or target.group.health:
             return Stay(pod, Block.NO_FIT, f"{stuck}, but it fits on no healthy node")
-        rounds = inputs.state.rescues.get(uid, ())
+        rounds = inputs.state.rescues.get(uid, [])
         if len(rounds) >= _RESCUES_A_DAY and pod.created >= rounds[-1]:
             return Stay(pod, Block.BACK_OFF, f"{stuck}, but its workload has been rescued {len(rounds)} times already")
         if uid in inputs.refused:

@@ -155,7 +155,7 @@ WITH_A_BUG = """
 import sys
 from extender import cli
 from extender.state.cluster import Cluster
-Cluster.remove_node = lambda self, name: name in self.hosts and 1 / 0
+Cluster.remove_node = lambda self, name: name in self.node_infos and 1 / 0
 sys.exit(cli.main())
 """
 

@@ -50,5 +50,5 @@ def test_undamaged_the_seeds_are_read_whole_so_that_damage_reaches_the_planner(t
     assert cli.main(["plan", str(tmp_path / "seed"), "-o", "json"]) == 0
     out, err = capsys.readouterr()
     assert orjson.loads(out)["moves"] and not err
-    assert state_format.decode(state_format.encode(seeds.state(), {}))[0] == seeds.book()
+    assert state_format.decode(state_format.encode(seeds.state(), {}))[0] == seeds.state()
     assert surge.parse_record(orjson.dumps(seeds.surge_record()).decode()).owner_uid == "web-1"
