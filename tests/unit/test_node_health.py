@@ -254,6 +254,27 @@ def test_no_pod_moves_to_a_suspect_node_even_for_its_trial_and_none_that_runs_mo
         assert (made.moves, blocks(made)) == ([], set())
 
 
+@pytest.mark.parametrize(
+    ("options", "rescued"),
+    [
+        ({}, True),
+        ({"volumes": [{"name": "mesh", "emptyDir": {}}]}, True),
+        ({"kind": None}, False),
+        ({"kind": "StatefulSet"}, False),
+        ({"annotations": {"evenkeel/rebalance": "off"}}, False),
+        ({"nodeSelector": {"kubernetes.io/hostname": "s1"}}, False),
+    ],
+)
+def test_pods_that_never_started_on_a_suspect_node_are_rescued_or_listed(world, options, rescued):
+    world.start("solo", "s1", "ContainerCreating", **options)
+    world.start("crashing", "s1", "CrashLoopBackOff")
+    world.break_s1()
+    made = make_plan(PlanInput(world.store.cluster, world.store.catalog, world.chosen, world.now))
+    rescues = {move.pod.name: move.target for move in made.moves if move.motive == "rescue"}
+    assert rescues.keys() == {"web-3", *["solo-1"] * rescued} and "s1" not in rescues.values()
+    assert ("solo-1" in [stay.pod.name for stay in made.stays if "suspect node s1" in stay.reason]) != rescued
+
+
 def test_a_workload_is_risked_on_one_trial_at_most(world):
     stuck = [world.start("web", home, "ContainerCreating") for home in ("s1", "s2")]
     world.start("web", "d1")
