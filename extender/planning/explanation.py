@@ -15,6 +15,8 @@ from extender.state.nodes import NodeInfo
 
 
 class Explanation(NamedTuple):
+    """The nodes in one pod's order, and the plan's verdict on it."""
+
     ranked: list[tuple[NodeInfo, Terms]]  # The nodes that it fits on, and its own, best first.
     ruled_out: dict[str, str]
     move: Move | None

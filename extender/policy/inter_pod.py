@@ -6,7 +6,7 @@ from extender.model import kinds
 from extender.model.nodes import Node
 from extender.model.pods import TEMPLATE_HASH, Pod, Shape
 from extender.model.spec import PodTerm
-from extender.policy.topology import Domains, count_live, within_skew
+from extender.policy.topology import Domains, count_live, counts_on, within_skew
 from extender.state.catalog import Catalog
 from extender.state.cluster import NAMESPACE_NAME, Cluster
 from extender.state.tallies import Selected
@@ -59,7 +59,8 @@ class InterPodRules:
             key = term.topology_key
             domain = source.labels.get(key)
             relies = domain != target.labels.get(key) and domain in count_live(cluster, [dependants], key, old)
-            if relies and domain not in count_live(cluster, cluster.selected_by(term), key, old):
+            itself = cluster.selects(term, dependants)  # No pod keeps itself company.
+            if relies and count_live(cluster, cluster.selected_by(term), key, old).get(domain or "", 0) <= itself:
                 return dependants
         return None
 
@@ -108,11 +109,12 @@ def own_rules(cluster: Cluster, catalog: Catalog, pod: Pod) -> list[Rule]:
     if spec.affinity:
         others = cluster.selected_by(*spec.affinity)
         homes = {term.topology_key: count_live(cluster, others, term.topology_key, leaving) for term in spec.affinity}
-        if any(homes.values()) or not all(cluster.selects(term, shape) for term in spec.affinity):
-            rules += [(Domains(key, domains, inside=True), _AFFINITY) for key, domains in homes.items()]
+        first = not any(homes.values()) and all(cluster.selects(term, shape) for term in spec.affinity)
+        rules += [(Domains(key, homes[key], inside=not first, needs_label=True), _AFFINITY) for key in homes]
     for spread in spec.hard_spread:
-        within = within_skew(cluster, shape, spread, spec.hard_spread, leaving)
-        rules.append((within, _SPREAD + within.key))
+        if counts_on(cluster.node_infos[pod.node].node, shape, spread, spec.hard_spread):
+            within = within_skew(cluster, shape, spread, spec.hard_spread, leaving)
+            rules.append((within, _SPREAD + within.key))
     return rules
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from extender.model.nodes import ZONE, Node, untolerated
+from extender.model.nodes import Node, untolerated
 from extender.model.pods import Pod, Shape
 from extender.model.spec import PodTerm
 from extender.policy.topology import Domains, count_live, within_skew
@@ -35,6 +35,10 @@ class Preferences:
         self._siblings: list[_Counted] | None = None
         self.vary = bool(self._nodes or about_pods)  # Whether the nodes of one group can differ.
 
+    def met(self, node: Node, siblings_only: bool = False) -> int:
+        """All that can differ between the nodes of one group."""
+        return (self.for_node(node) if self._nodes else 0) + self.for_pods(node, siblings_only=siblings_only)
+
     def for_node(self, node: Node) -> int:
         """Preferred node affinity."""
         return sum([weight for weight, selection in self._nodes if node.name in selection.names]) if self._nodes else 0
@@ -59,9 +63,7 @@ class Preferences:
         """No node of the group has a higher `for_pods`."""
         most = 0
         for weight, domains, _ in self._about_siblings() if siblings_only else self._pods:
-            if domains.key == ZONE and group.zone:
-                most += weight * domains.admits(group.zone)
-            elif domains.values or not domains.inside:
+            if domains.admits_any(self._subject[0].nodes.domains_of(group, domains.key)):
                 most += weight
         return most
 

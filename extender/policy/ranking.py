@@ -74,15 +74,14 @@ class Ranking:
 
     def merit(self, info: NodeInfo) -> Merit:
         node, group, preferences = info.node, info.group, self._preferences
-        met = preferences.for_node(node) + preferences.for_pods(node) if preferences.vary else 0
+        met = preferences.met(node) if preferences.vary else 0
         met += preferences.for_taints(group) if group.soft_taints else 0
         return self._merit(group.health, group, node.name, met, self._load.overfills(info))
 
     def grounds(self, info: NodeInfo) -> Merit:
         """The merit without what is never a reason to move: suspicion, taints, load, and other workloads' pods."""
-        node, group, preferences = info.node, info.group, self._preferences
-        met = preferences.for_node(node) + preferences.for_pods(node, siblings_only=True) if preferences.vary else 0
-        return self._merit(group.health == UNHEALTHY, group, node.name, met)
+        met = self._preferences.met(info.node, siblings_only=True) if self._preferences.vary else 0
+        return self._merit(info.group.health == UNHEALTHY, info.group, info.node.name, met)
 
     def price_rank(self, group: NodeGroup, full: bool = False) -> int:
         """Reserved nodes, the cheap pools, on-demand nodes, full nodes; then the same again for the last resorts."""
@@ -145,13 +144,17 @@ class Ranking:
     ) -> tuple[Merit, NodeInfo] | None:
         """The first node of the lowest merit, among nodes of one group and size that come least loaded first."""
         node_infos, by_node, own_node = self._cluster.node_infos, self.siblings.by_node, self.siblings.own_node
-        overfills, vary = self._load.overfills, self._preferences.vary
+        overfills, preferences, vary = self._load.overfills, self._preferences, self._preferences.vary
         found = None
-        # Once only cost is left to gain, a node has to have fewer replicas, or room where the one found has none.
-        crowd_to_beat, found_full = math.inf, False
+        # To beat the one found, a node needs fewer replicas, more preferences met, or room where that one has none.
+        found_crowd, found_met, found_full, meets_most = math.inf, 0, False, True
         for name in names:
             crowd = by_node.get(name, 0) - (name == own_node)
-            if crowd >= crowd_to_beat and (not found_full or overfills(node_infos[name])):
+            if (
+                crowd >= found_crowd
+                and (meets_most or preferences.met(node_infos[name].node, by_grounds) <= found_met)
+                and (not found_full or overfills(node_infos[name]))
+            ):
                 continue
             info = node_infos[name]
             full = not by_grounds and overfills(info)
@@ -160,8 +163,8 @@ class Ranking:
                 found = merit, info
                 if merit == bound:
                     break
-                if merit[:3] == bound[:3]:
-                    crowd_to_beat, found_full = crowd, full
+                found_crowd, found_full, meets_most = crowd, full, merit[2] == bound[2]
+                found_met = 0 if meets_most else preferences.met(info.node, by_grounds)
         return found
 
     def _bounds(self, by_grounds: bool) -> list[tuple[Merit, NodeGroup]]:

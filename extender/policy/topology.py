@@ -24,6 +24,12 @@ class Domains(NamedTuple):
             return not (self.inside or self.needs_label)
         return (value in self.values) == self.inside
 
+    def admits_any(self, values: set[str | None]) -> bool:
+        if None in values:
+            return any(map(self.admits, values))
+        among = map(self.values.__contains__, values)
+        return any(among) if self.inside else not all(among)
+
 
 class _Eligible(NamedTuple):
     """The nodes over which a spread constraint measures skew."""
@@ -89,15 +95,22 @@ def within_skew(
     return Domains(key, over, inside=False, needs_label=True)
 
 
+def counts_on(node: Node, shape: Shape, spread: Spread, siblings: tuple[Spread, ...]) -> bool:
+    """Whether the constraint counts the pods on this node."""
+    return _Eligible.of(shape, spread, siblings).matches(node)
+
+
 def unbalances(
     cluster: Cluster, shape: Shape, spread: Spread, siblings: tuple[Spread, ...], source: Node, target: Node
 ) -> bool:
     """Whether moving a pod that the constraint counts would put any domain further beyond its skew than it is."""
     eligible = _Eligible.of(shape, spread, siblings)
     before = eligible.counts(cluster, spread, cluster.released)
-    after = before.copy()
+    after, key = before.copy(), spread.term.topology_key
     for node, change in ((source, -1), (target, 1)) if spread.term.selector.requirements else ():
         if eligible.matches(node):
-            bump(after, node.labels[spread.term.topology_key], change)
+            bump(after, node.labels[key], change)
     allowed, allowed_after = (eligible.fewest(cluster, spread, counts) + spread.max_skew for counts in (before, after))
-    return any(count - allowed_after > max(0, before.get(domain, 0) - allowed) for domain, count in after.items())
+    # Unless the emptiest domain has become emptier, only the one that gains the pod can be worse off.
+    suspects = after.keys() if allowed_after < allowed else after.keys() & {target.labels.get(key, "")}
+    return any(after[domain] - allowed_after > max(0, before.get(domain, 0) - allowed) for domain in suspects)

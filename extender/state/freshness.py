@@ -12,6 +12,8 @@ GIVE_UP_AFTER = 60.0
 
 
 class Source(Protocol):
+    """One watch, as far as its freshness goes."""
+
     kind: Kind
     synced: bool
     problem: str
@@ -21,6 +23,8 @@ class Source(Protocol):
 
 
 class Freshness:
+    """Whether the cache as a whole can be trusted."""
+
     def __init__(self, sources: Sequence[Source]) -> None:
         self.sources = sources
         self._essential = [source for source in sources if source.kind in (kinds.POD, kinds.NODE)]

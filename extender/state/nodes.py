@@ -16,6 +16,7 @@ name_of = itemgetter(2)
 
 HEALTHY, DEPARTING, SUSPECT, UNHEALTHY = range(4)
 _SELECTIONS_KEPT = 256
+_KEYS_KEPT = 16
 
 
 class Suspicion(NamedTuple):
@@ -44,6 +45,8 @@ class Size(NamedTuple):
 
 
 class Traits(NamedTuple):
+    """All that the ranking knows of a node without looking at its pods or at a pod's own terms."""
+
     health: int
     pool: int
     zone: str
@@ -58,13 +61,14 @@ class Traits(NamedTuple):
 class NodeGroup:
     """Nodes with the same traits."""
 
-    __slots__ = ("by_size", "traits", *Traits._fields)
+    __slots__ = ("by_size", "domains", "traits", *Traits._fields)
 
     def __init__(self, traits: Traits) -> None:
         self.traits = traits
         self.health, self.pool, self.zone, self.soft_taints = traits[:4]
         self.spot, self.reserved, self.counts_for_floor, self.virtual, self.accelerated = traits[4:]
         self.by_size: dict[Size, list[Entry]] = {}  # Least loaded first.
+        self.domains: dict[str, set[str | None]] = {}  # Remembered for `NodeIndex.domains_of`.
 
     @property
     def names(self) -> Iterator[str]:
@@ -129,6 +133,8 @@ class NodeInfo:
 
 
 class NodeTest(Hashable, Protocol):
+    """A condition on a node alone, such as a node affinity."""
+
     def matches(self, node: Node) -> bool: ...
 
 
@@ -163,11 +169,13 @@ class Selection:
 
 
 class NodeIndex:
+    """Every node, by name, by group and by the tests that it passes."""
+
     def __init__(self, kinds: NodeKinds) -> None:
         self.kinds = kinds
         self.node_infos: dict[str, NodeInfo] = {}
         self.names: set[str] = set()
-        self.unsorted: set[NodeInfo] = set()  # Hosts whose load changed. Filing them lazily makes a pod event cheap.
+        self.unsorted: set[NodeInfo] = set()  # Nodes whose load changed. Filing them lazily makes a pod event cheap.
         self._groups: dict[Traits, NodeGroup] = {}
         self._selections: dict[tuple[type, NodeTest], Selection] = {}
 
@@ -180,6 +188,7 @@ class NodeIndex:
         group = self._groups.get(traits) or self._groups.setdefault(traits, NodeGroup(traits))
         info = self.node_infos[node.name] = NodeInfo(node, group, suspicion)
         self.names.add(node.name)
+        group.domains.clear()
         self._file(info)
         for (_, test), selection in self._selections.items():
             if test.matches(node):
@@ -190,6 +199,7 @@ class NodeIndex:
         info = self.node_infos.pop(name)
         self.names.remove(name)
         self.unsorted.discard(info)
+        info.group.domains.clear()
         self._unfile(info)
         if not info.group.by_size:
             del self._groups[info.group.traits]
@@ -204,6 +214,14 @@ class NodeIndex:
                 self._file(info)
             self.unsorted.clear()  # Unlike `pop`, this shrinks a set that was once large.
         return list(self._groups.values())
+
+    def domains_of(self, group: NodeGroup, key: str) -> set[str | None]:
+        """The values that a label has among the group's nodes. None stands for its absence."""
+        if key not in group.domains:
+            if len(group.domains) >= _KEYS_KEPT:
+                group.domains.clear()
+            group.domains[key] = {self.node_infos[name].node.labels.get(key) for name in group.names}
+        return group.domains[key]
 
     def select(self, test: NodeTest) -> Selection:
         key = (type(test), test)

@@ -78,10 +78,10 @@ def broken_rules(inputs):
 
 
 @pytest.mark.parametrize("odds", [0.15, 0.35])
-@pytest.mark.parametrize("batch", range(3))
+@pytest.mark.parametrize("batch", range(2))
 def test_a_plan_that_is_carried_out_leaves_nothing_to_plan_and_no_node_overfull(batch, odds):
     reasons = Counter()
-    for seed in range(batch * 200, batch * 200 + 200):
+    for seed in range(batch * 300, batch * 300 + 300):
         rng, items = worlds.random_world(seed, odds=odds)
         chosen = worlds.configured(**worlds.random_variables(rng))
         store = worlds.stored(items, chosen)
@@ -99,7 +99,7 @@ def test_a_plan_that_is_carried_out_leaves_nothing_to_plan_and_no_node_overfull(
             assert move.pod.uid not in broken_rules(inputs), seed
             if not off_unhealthy:
                 assert len(store.cluster.owners[move.pod.shape.owner.uid].by_node) > 1, seed
-                assert bool(broken_rules(inputs)) <= bool(broken), seed
+                assert broken_rules(inputs) <= broken, seed
             reasons.update(words for words in GROUNDS if words in move.reason)
 
         remembered = RebalancerState(emptied=dict.fromkeys(plan.emptying, worlds.NOW))

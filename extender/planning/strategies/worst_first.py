@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from extender.planning.equivalent import EquivalentPods
 from extender.planning.search import Proposals, Search
-from extender.planning.verdicts import Command, Move
+from extender.planning.verdicts import Command, Move, Stay
 
 
 def move_worst_first(search: Search, strategy: str, owners: list[str], suits: Callable[[Move], bool]) -> Proposals:
@@ -34,10 +34,9 @@ def _best_move(
         for pod in pods if zone not in by_zone else ():
             verdict = search.evaluator.verdict(pod)
             yield
-            if verdict is None:
-                break
             if isinstance(verdict, Move) and suits(verdict):
                 by_zone[zone] = verdict
                 good_enough = good_enough or (*placed[:4], placed[4] - search.inputs.settings.policy.cost(in_zone=1))
-                break
+            if not isinstance(verdict, Stay):
+                break  # Only what keeps a pod can differ within a set.
     return max(by_zone.values(), key=attrgetter("saving"), default=None)
