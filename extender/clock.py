@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Clock(NamedTuple):
-    """`now` is seconds since the epoch, and `monotonic` is the event loop's own time, by which it sleeps."""
+    """The wall clock in seconds since the epoch, and the event loop's own time, by which it sleeps."""
 
     now: Callable[[], float] = time.time
     monotonic: Callable[[], float] = time.monotonic

@@ -112,6 +112,8 @@ _NAMESPACES = "a comma list of namespace names"
 
 @dataclass(frozen=True)
 class Settings:
+    """Every variable, parsed."""
+
     listen: Address = _variable("127.0.0.1:8888", _address, _ADDRESS)
     probe_listen: Address | None = _variable("", lambda source: _address(source) if source else None, _ADDRESS)
     tls_cert_file: str = _variable("", str, "a path")

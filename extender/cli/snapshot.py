@@ -36,6 +36,8 @@ _SKIPPED = ": skipped the "
 
 @dataclass(frozen=True)
 class Snapshot:
+    """What was read, and from where."""
+
     inputs: PlanInput
     source: str  # Where the objects came from.
     settings_from: str

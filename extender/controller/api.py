@@ -8,6 +8,8 @@ from extender.model.kinds import Kind
 
 
 class Api(Protocol):
+    """The API server."""
+
     namespace: str  # Our own.
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Json | None: ...
@@ -28,6 +30,8 @@ class Api(Protocol):
 
 
 class Leadership(Protocol):
+    """Our standing in the election for the Lease."""
+
     term: int  # Changes whenever somebody else may have led since we last did.
 
     @property

@@ -32,7 +32,7 @@ _OFF_A_SICK_NODE = (Motive.RESCUE, Motive.HEALTH)
 
 
 class Executor:
-    """`inputs` gives the cluster and the time as they are now."""
+    """The queue of planned moves. `inputs` gives the cluster and the time as they are now."""
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ class _Hold(NamedTuple):
 
 
 class Holds:
-    """Each hold of a controller is twice as long as its last."""
+    """The controllers that sit out. Each hold is twice as long as that controller's last."""
 
     def __init__(self, first: float) -> None:
         self._first = max(1.0, first)

@@ -39,7 +39,7 @@ _TARGETS_KEPT = 16
 
 
 class StateConfigMap:
-    """Changes take effect in `state` at once, and last once `save` has returned.
+    """Our ConfigMap. Changes take effect in `state` at once, and last once `save` has returned.
 
     Each write is conditional on the version that was last read, so two leaders cannot overwrite each other.
     """

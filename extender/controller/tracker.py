@@ -25,7 +25,7 @@ _FIRST_TO_GO = -1_000_000  # A deletion cost.
 
 
 class Tracker:
-    """`inputs` gives the cluster and the time as they are now."""
+    """The follower of the moves in flight. `inputs` gives the cluster and the time as they are now."""
 
     def __init__(
         self,

@@ -40,6 +40,8 @@ class Floor(NamedTuple):
 
 
 class Rules(NamedTuple):
+    """What a pod's annotations ask of us."""
+
     floor: Floor | None = None
     cap: int = 0  # 0 is no cap.
     placement: bool = True

@@ -20,6 +20,8 @@ class BadObject(ValueError):
 
 
 class Owner(NamedTuple):
+    """A reference to an object, usually the controller of a pod."""
+
     kind: str
     name: str
     uid: str

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Kind(NamedTuple):
+    """A kind of API object, and where it is served."""
+
     name: str
     plural: str
     api_version: str = "v1"

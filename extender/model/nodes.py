@@ -59,6 +59,8 @@ def untolerated(taints: tuple[Taint, ...], tolerations: tuple[Toleration, ...]) 
 
 
 class Node(NamedTuple):
+    """What we keep of a Node."""
+
     name: str
     uid: str
     labels: dict[str, str]
@@ -81,6 +83,8 @@ class Node(NamedTuple):
 
 
 class NodeTerm(NamedTuple):
+    """A node selector term."""
+
     labels: Selector
     fields: Selector
 

@@ -55,6 +55,8 @@ _NOT_RESIZED = Resize()
 
 
 class Storage(NamedTuple):
+    """A pod's volumes, by what they mean for moving it."""
+
     claims: tuple[str, ...] = ()
     empty_dirs: tuple[str, ...] = ()  # Only those on disk that nobody has declared safe to lose.
     host_paths: tuple[str, ...] = ()
@@ -94,6 +96,8 @@ class Shape:
 
 
 class Pod(NamedTuple):
+    """What sets a pod apart from the others of its shape."""
+
     uid: str
     name: str
     node: str  # Empty until it is bound.

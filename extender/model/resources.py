@@ -10,8 +10,10 @@ _SCORING_DEFAULTS = {"cpu": "100m", "memory": "200Mi"}
 
 
 class Resources(NamedTuple):
-    cpu: int = 0  # Millicores.
-    memory: int = 0  # Bytes.
+    """Amounts of CPU in millicores, of memory in bytes, and of anything else by name."""
+
+    cpu: int = 0
+    memory: int = 0
     other: tuple[tuple[str, int], ...] = ()
 
     @classmethod

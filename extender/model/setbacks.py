@@ -7,7 +7,7 @@ from extender.model.fields import EMPTY, Json, timestamp
 
 
 class Symptom(Enum):
-    """Each value completes the sentence "its pods ..."."""
+    """A way in which pods fail. Each value completes the sentence "its pods ..."."""
 
     NOT_STARTED = "do not start"  # Nothing in the pod's own spec could be the cause.
     NOT_MOUNTED = "do not start or cannot mount a volume"  # A missing Secret looks just like a runtime that hangs.
@@ -17,6 +17,8 @@ class Symptom(Enum):
 
 
 class Setback(NamedTuple):
+    """How a bound pod is failing, and since when."""
+
     symptom: Symptom
     since: float
     started: bool  # Whether any container has run.

@@ -36,6 +36,8 @@ class PodTerm(NamedTuple):
 
 
 class Spread(NamedTuple):
+    """A topology spread constraint."""
+
     term: PodTerm
     max_skew: int
     min_domains: int
@@ -44,6 +46,8 @@ class Spread(NamedTuple):
 
 
 class Spec(NamedTuple):
+    """The parts of a pod's spec that bear on where it can run."""
+
     requests: Resources = Resources()
     scored: Resources = Resources()  # The requests, with a default for each that a container lacks.
     scheduler: str = "default-scheduler"

@@ -14,6 +14,8 @@ from extender.state.store import Store
 
 
 class Placer:
+    """Chooses the node for a pod, and assumes that the pod is bound there."""
+
     def __init__(self, store: Store, settings: Settings) -> None:
         self._cluster, self._assumptions, self._health = store.cluster, store.assumptions, store.health
         self._settings = settings

@@ -32,6 +32,8 @@ _Answer = Callable[[bytes], Awaitable[bytes]]
 
 
 class Verbs:
+    """The handlers of `filter`, `prioritize` and `preempt`."""
+
     def __init__(self, placer: Placer, freshness: Freshness, diagnosis: Diagnosis, pacer: Pacer) -> None:
         self._placer, self._freshness, self._diagnosis, self._pacer = placer, freshness, diagnosis, pacer
         self._buffered = 0

@@ -10,6 +10,7 @@ from extender.controller import state_format
 from extender.planning.state import RebalancerState
 from extender.sandbox.objects import node, resource, taint
 from tests.server.rig import replica
+from tests.unit import worlds
 
 FORGERY = "x\nMoves (99)\x1b[2J\x9b\x7f\u202e"
 
@@ -172,3 +173,13 @@ def test_names_cannot_drive_the_terminal_and_no_secret_is_repeated(evenkeel, for
         _, out, err = evenkeel(*command, "-", "-o", form, stdin=objects)
         assert "Moves (99)" in out + err and "\nMoves (99)" not in out + err and "hunter2" not in out + err
         assert (out + err).replace("\n", "").isprintable()
+
+
+def test_the_progress_of_planning_counts_the_moves_found_so_far(plan_of, monkeypatch):
+    said = []
+    monkeypatch.setattr(output.Progress, "__call__", lambda _, message: said.append(message))
+    pods = [pod for at in range(500) for pod in worlds.replicas(f"app{at}", {"d1": 2}, cpu="1m")]
+    plan = plan_of([*worlds.nodes("s1", "s2", "d1", pods=1000), *pods])
+    counts = [int(found[1].replace(",", "")) for line in said if (found := re.match(r"Planning: (\S+) moves", line))]
+    assert counts == sorted(counts) and len(set(counts)) > 2
+    assert counts[-1] <= len(plan["moves"]) == 1000
