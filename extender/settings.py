@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from extender.errors import SettingsError
 from extender.model import selectors
 from extender.model.annotations import FLOOR_ACCEPTS, Floor, parse_count, parse_floor, parse_switch
+from extender.model.prices import PriceTable, parse_price_table
 from extender.model.units import parse_duration
 from extender.policy.weights import Policy
 from extender.state.node_kinds import AnyOf, NodeKinds
@@ -63,6 +65,16 @@ def _any_of(source: str) -> AnyOf:
     return tuple(map(selectors.from_text, source.split("|")))
 
 
+CLOUDS_SPOT = _spot("")
+
+
+def _price_file(path: str) -> PriceTable:
+    try:
+        return parse_price_table(Path(path).read_bytes()) if path else {}
+    except OSError as error:
+        raise ValueError(error.strerror) from None
+
+
 def _weight(source: str) -> Fraction:
     if not re.fullmatch(r"\+?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20})([eE][+-]?[0-9]{1,2})?", source):
         raise ValueError
@@ -105,6 +117,7 @@ def _choice(default: str, *words: str, plans: bool = False) -> Any:
 _ADDRESS = "host:port, such as 127.0.0.1:8888, :8888 or [::1]:8888"
 _POOLS = "label selectors, cheapest first, separated by ';' or joined by '|', such as 'tier=own; pool=spot | arch=arm'"
 _SELECTORS = "label selectors separated by ';', such as 'pool=spot; lifecycle=preemptible', or none"
+_PRICES = "the path of a CSV file with the columns instance type, capacity type and hourly price"
 _NUMBER = "a number, 0 or more"
 _DURATION = "a duration such as 500ms, 90s or 1h30m"
 _NAMESPACES = "a comma list of namespace names"
@@ -143,10 +156,15 @@ class Settings:
     scheduler_names: frozenset[str] = _variable(
         "default-scheduler", _list_of(_DNS_NAME), "a comma list of scheduler names", plans=True
     )
-    move_empty_dir: bool = _variable("off", parse_switch, "on or off", plans=True)
+    move_empty_dir: str = _choice("off", "off", "scratch", "on", plans=True)
     surge: str = _choice("annotated", "off", "annotated", "on", plans=True)
     move_timeout: float = _variable("10m", _at_least(1), f"{_DURATION}, at least 1s")
     backoff: float = _variable("5m", _at_least(0.001), f"{_DURATION}, more than 0")
+    consolidate: bool = _variable("off", parse_switch, "on or off", plans=True)
+    regrow: bool = _variable("off", parse_switch, "on or off", plans=True)
+    prices: PriceTable = _variable("", _price_file, _PRICES)
+    removal_timeout: float = _variable("1h", _at_least(1), f"{_DURATION}, at least 1s")
+    placeholder_image: str = _variable("registry.k8s.io/pause:3.10", _matching(r"\S+"), "an image name")
     deletion_cost: bool = _variable("off", parse_switch, "on or off", plans=True)
     namespace: str = _variable("", _matching(_DNS_LABEL), "a namespace name")
     lease_duration: float = _variable("15s", _at_least(1), f"{_DURATION}, at least 1s")
@@ -160,7 +178,14 @@ class Settings:
 
     @property
     def node_kinds(self) -> NodeKinds:
-        return NodeKinds(self.cheap_pools, self.spot_nodes, self.reserved_nodes, self.last_resort, self.node_problems)
+        """As a plan has them."""
+        selected = self.cheap_pools, self.spot_nodes, self.reserved_nodes
+        return NodeKinds(*selected, self.last_resort, self.node_problems, self.consolidate)
+
+    @property
+    def live_node_kinds(self) -> NodeKinds:
+        """As the verbs have them. Packing is of use only while the rebalancer acts."""
+        return self.node_kinds._replace(packs=self.consolidate and self.rebalance == "on")
 
     def empty_pools(self, populated: Iterable[int]) -> str | None:
         """A warning that names each cheap pool which is not among these."""
@@ -196,7 +221,7 @@ def load(environ: Mapping[str, str]) -> Settings:
         try:
             values[variable.name] = variable.metadata["parse"](source)
         except ValueError as error:
-            detail = f" ({error})" if variable.metadata["accepts"] in (_POOLS, _SELECTORS) else ""
+            detail = f" ({error})" if variable.metadata["accepts"] in (_POOLS, _SELECTORS, _PRICES) else ""
             mistakes.append(f"{name}={source[:200]!r} is not valid{detail}: it takes {variable.metadata['accepts']}")
     tls = [name for name in VARIABLES if name.startswith("EVENKEEL_TLS_")]
     if any(text[name] for name in tls):

@@ -65,7 +65,7 @@ async def serve(chosen: Settings) -> None:
     tls = MutualTls(chosen).context if chosen.tls_cert_file else None
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(connect())
-        store, pacer = Store(chosen.node_kinds), Pacer()
+        store, pacer = Store(chosen.live_node_kinds), Pacer()
         watched = kinds.FOR_MOVING if chosen.leads else kinds.FOR_PLACING
         reflectors = [Reflector(client, store, kind, pacer, chosen.watch_timeout) for kind in watched]
         freshness, diagnosis = Freshness(reflectors), Diagnosis(store, chosen)

@@ -107,7 +107,7 @@ class Executor:
             move = MoveEvaluator(evaluated).rescue(pod) if source.suspicion and pod.never_started else None
             return move if isinstance(move, Move) else None
         with Simulation(inputs.cluster) as simulation:
-            simulation.land(inputs.state.in_flight.values())
+            simulation.resume(inputs)
             evaluator = MoveEvaluator(evaluated, expected)
             evaluator.emptying |= emptying
             yield from evaluator.pending.seat()

@@ -1,15 +1,28 @@
 """Nodes, their taints, and the terms by which pods choose among them."""
 
 import re
+from itertools import product
 from typing import NamedTuple
 
 from extender.model import hardware, selectors
 from extender.model.fields import EMPTY, Json, identity, parser, shared, text, text_map, timestamp
+from extender.model.prices import parse_price
 from extender.model.resources import Resources, parse_amounts
 from extender.model.selectors import Selector
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+NODE_GROUP_LABELS = (
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "kops.k8s.io/instancegroup",
+)
+HOURLY_PRICE = "evenkeel/hourly-price"
+_VIEWERS_PRICE = "eks-node-viewer/instance-price"
 DELETION_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure")
 # Conditions are told by name, because a true one can also be harmless: EtcdIsVoter, SysctlChanged.
@@ -17,9 +30,9 @@ _PROBLEM_IF_TRUE = re.compile(
     r"^Frequent|Corrupt|Read[Oo]nly|(Deadlock|Problem|Unhealthy|Unavailable|Error|Failed|Failure|Hung|Shutdown)$"
 )
 _PROBLEM_IF_FALSE = ("ContainerRuntimeReady", "KernelReady", "NetworkingReady", "StorageReady")  # EKS sets these.
+_SCALE_DOWN_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupt")  # `disrupted`, or `disruption`.
 _DEPARTURE_TAINTS = (
-    "ToBeDeletedByClusterAutoscaler",
-    "karpenter.sh/disrupt",  # `disrupted`, and `disruption` before v1.
+    *_SCALE_DOWN_TAINTS,
     "aws-node-termination-handler/",
     "cloud.google.com/impending-node-termination",
     "node.kubernetes.io/out-of-service",
@@ -76,6 +89,20 @@ class Node(NamedTuple):
     virtual: bool
     accelerated: bool
     features: frozenset[str]
+    created: float
+    price: float | None  # An hour, if the node says.
+    bad_price: str  # Why what it says is ignored.
+    price_is_estimate: bool = False  # Only on a node that a plan has made up.
+
+    @property
+    def node_group(self) -> str:
+        """The group that an autoscaler has it in. Empty if no label says."""
+        return next((self.labels[key] for key in NODE_GROUP_LABELS if key in self.labels), "")
+
+    @property
+    def is_scaled_down(self) -> bool:
+        """An autoscaler is draining it."""
+        return self.departing and any(taint.key.startswith(_SCALE_DOWN_TAINTS) for taint in self.hard_taints)
 
     @property
     def zone(self) -> str:
@@ -133,6 +160,7 @@ def parse_node(raw: Json) -> Node:
     if not meta["name"]:
         raise ValueError("the node has no name")
     labels, room = text_map(meta.get("labels")), shared(Resources.of(allocatable))
+    price, bad_price = _price(meta.get("annotations") or EMPTY, labels)
     return Node(
         name=text(meta["name"]),
         uid=identity(meta),
@@ -149,7 +177,21 @@ def parse_node(raw: Json) -> Node:
         virtual=hardware.is_virtual(labels, [taint.key for taint in taints]),
         accelerated=hardware.has_accelerator(room, labels),
         features=shared(frozenset(map(text, status.get("declaredFeatures") or ()))),
+        created=timestamp(meta.get("creationTimestamp")),
+        price=price,
+        bad_price=bad_price,
     )
+
+
+def _price(annotations: Json, labels: Json) -> tuple[float | None, str]:
+    problem = ""
+    for key, source in product((HOURLY_PRICE, _VIEWERS_PRICE), (annotations, labels)):
+        try:
+            if key in source:
+                return parse_price(str(source[key])), problem
+        except ValueError as error:
+            problem = problem or f"{key}: {error}"
+    return None, problem
 
 
 def _tells_of_health(condition: str) -> bool:

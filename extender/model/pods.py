@@ -18,7 +18,6 @@ from extender.model.fields import (
     integer,
     namespace_of,
     parser,
-    shared,
     text,
     text_map,
     timestamp,
@@ -27,12 +26,14 @@ from extender.model.resize import Resize, parse_resize, was_resized
 from extender.model.resources import Resources, resize_is_infeasible
 from extender.model.setbacks import Setback, parse_setback
 from extender.model.spec import SYSTEM_CRITICAL, Spec, parse_spec
+from extender.model.storage import PORTABLE_VOLUMES, Storage, empty_dir_mounts, parse_storage
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"  # The field selector for the pods that hold room.
 NOT_SUCCEEDED = "status.phase!=Succeeded"  # Those and the failed ones, which tell of their node's health.
 TEMPLATE_HASH = "pod-template-hash"  # The label that ties a pod to one of its Deployment's ReplicaSets.
 REVISION_HASH = "controller-revision-hash"  # Tells revisions apart under a controller that owns all of them.
-_PORTABLE_VOLUMES = frozenset({"name", "projected", "configMap", "secret", "downwardAPI", "image", "csi", "nfs"})
+ROLE = "evenkeel/role"  # The label on our own placeholder and keeper pods.
+PLACEHOLDER, KEEPER = "placeholder", "keeper"
 _CONTAINER_FIELDS = ("name", "resources", "ports", "restartPolicy", "restartPolicyRules")
 _SPEC_FIELDS = (
     "tolerations",
@@ -54,15 +55,6 @@ _SPEC_FIELDS = (
 _NOT_RESIZED = Resize()
 
 
-class Storage(NamedTuple):
-    """A pod's volumes, by what they mean for moving it."""
-
-    claims: tuple[str, ...] = ()
-    empty_dirs: tuple[str, ...] = ()  # Only those on disk that nobody has declared safe to lose.
-    host_paths: tuple[str, ...] = ()
-    opaque: tuple[str, ...] = ()  # Volumes whose scheduling rules we do not model.
-
-
 @dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class Shape:
     """What a workload's pods have in common. Equal pods share one object, so shapes are compared by identity."""
@@ -79,6 +71,11 @@ class Shape:
     def is_owned_by(self, kind: str) -> bool:
         """A controller of that name in any API group will do."""
         return self.owner is not None and self.owner.kind.partition(".")[0] == kind
+
+    @property
+    def is_placeholder(self) -> bool:
+        """It is one of our own pods, which ask the autoscaler for a node or keep one."""
+        return self.owner is None and self.labels.get(ROLE) in (PLACEHOLDER, KEEPER)
 
     @property
     def undisturbable(self) -> bool:
@@ -199,7 +196,8 @@ def _shape(meta: Json, annotations: Json, spec: Json, status: Json) -> Shape:
         # Each names its own node there, which would give every one of them a shape of its own. They never move.
         affinity = {**affinity, "nodeAffinity": None}
         spec = {**spec, "affinity": affinity}
-    volumes = [volume for volume in spec.get("volumes") or () if not _PORTABLE_VOLUMES.issuperset(volume)]
+    volumes = [volume for volume in spec.get("volumes") or () if not PORTABLE_VOLUMES.issuperset(volume)]
+    mounts = empty_dir_mounts(volumes, spec) if volumes else []
     resized = was_resized(meta, status)
     # Everything that the parsers below read, and nothing that differs between a workload's pods.
     essence = (
@@ -209,6 +207,7 @@ def _shape(meta: Json, annotations: Json, spec: Json, status: Json) -> Shape:
         annotations and marks.relevant(annotations),
         affinity,
         volumes,
+        mounts,
         list(map(spec.get, _SPEC_FIELDS)),
         [list(map(c.get, _CONTAINER_FIELDS)) for c in spec.get("containers") or ()],
         [list(map(c.get, _CONTAINER_FIELDS)) for c in spec.get("initContainers") or ()],
@@ -230,26 +229,7 @@ def _shape(meta: Json, annotations: Json, spec: Json, status: Json) -> Shape:
             owner=owner,
             spec=parse_spec(spec, status, namespace, labels),
             rules=marks.parse_rules(annotations, controlled=owner is not None),
-            storage=_storage(volumes, annotations),
+            storage=parse_storage(volumes, mounts, annotations),
             resize=parse_resize(resized, spec),
         )
     return shape
-
-
-def _storage(volumes: list[Json], annotations: Json) -> Storage:
-    all_safe = annotations.get(marks.SAFE_TO_EVICT) == "true"
-    safe = {name.strip() for name in str(annotations.get(marks.SAFE_VOLUMES, "")).split(",")}
-    claims, empty_dirs, host_paths, opaque = [], [], [], []
-    for volume in volumes:
-        name = text(volume["name"])
-        if "persistentVolumeClaim" in volume:
-            claims.append(text(volume["persistentVolumeClaim"]["claimName"]))
-        elif "emptyDir" not in volume and "hostPath" not in volume:
-            opaque.append(name)
-        elif all_safe or name in safe:
-            continue
-        elif "hostPath" in volume:
-            host_paths.append(name)
-        elif (volume["emptyDir"] or EMPTY).get("medium") != "Memory":
-            empty_dirs.append(name)
-    return shared(Storage(tuple(claims), tuple(empty_dirs), tuple(host_paths), tuple(opaque)))

@@ -16,6 +16,7 @@ from extender.model.fields import (
     integer,
     namespace_of,
     parser,
+    shared,
     text,
     text_map,
 )
@@ -32,6 +33,7 @@ class Template(NamedTuple):
     node_name: str
     digest: str
     sizes: Sizes
+    volumes: frozenset[str]  # Their names. Admission has added any other that a pod has.
 
 
 class Controller(NamedTuple):
@@ -114,6 +116,7 @@ def _template(raw: Json, namespace: str) -> Template:
         node_name=text(spec.get("nodeName")),
         digest=hashlib.sha256(orjson.dumps(raw, option=orjson.OPT_SORT_KEYS)).hexdigest()[:12],
         sizes=parse_sizes(spec),
+        volumes=shared(frozenset(text(volume["name"]) for volume in spec.get("volumes") or ())),
     )
 
 

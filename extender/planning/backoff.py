@@ -2,7 +2,7 @@
 
 from extender.model.units import format_duration
 from extender.planning.inputs import PlanInput
-from extender.planning.state import fingerprint
+from extender.planning.state import DAY, fingerprint
 from extender.planning.verdicts import Block, Refusal
 from extender.planning.workload import Workload
 from extender.state.nodes import NodeInfo
@@ -47,3 +47,15 @@ def node_backoff(inputs: PlanInput, target: NodeInfo, *, off_unhealthy: bool) ->
         left = format_duration(backoff.until - inputs.now)
         return Block.BACK_OFF, f"{landing}, and the last move there missed; backing off for {left} more"
     return None
+
+
+def reversed_by_autoscaler(inputs: PlanInput, workload: Workload) -> Refusal | None:
+    """It holds for a day, or once the workload has been scaled or rolled, for one removal timeout."""
+    reversal = inputs.state.reversals.get(workload.owner.uid)
+    if reversal is None:
+        return None
+    unchanged = (reversal.replicas, reversal.generation) == (workload.replicas, workload.generation)
+    left = reversal.at + (DAY if unchanged else inputs.settings.removal_timeout) - inputs.now
+    if left <= 0:
+        return None
+    return Block.AUTOSCALER, f"the autoscaler undid its move to {reversal.node}; it waits {format_duration(left)} more"

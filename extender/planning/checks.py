@@ -5,9 +5,9 @@ from collections import Counter
 from extender.model import kinds
 from extender.model.pods import Pod, Shape
 from extender.model.units import format_duration
-from extender.planning.backoff import node_backoff, workload_backoff
+from extender.planning.backoff import node_backoff, reversed_by_autoscaler, workload_backoff
 from extender.planning.inputs import PlanInput
-from extender.planning.verdicts import Block, Refusal
+from extender.planning.verdicts import GAINS, Block, Motive, Refusal
 from extender.planning.workload import Workload, budget_refusal
 from extender.state.nodes import NodeInfo
 
@@ -40,11 +40,15 @@ class DisruptionChecks:
             )
         return None
 
-    def workload_refusal(self, pod: Pod, workload: Workload, target: NodeInfo, *, surging: bool) -> Refusal | None:
+    def workload_refusal(
+        self, pod: Pod, workload: Workload, target: NodeInfo, motive: Motive, *, surging: bool
+    ) -> Refusal | None:
         inputs = self._inputs
         if (pod.shape, surging) not in self._standing:
             self._standing[pod.shape, surging] = self._standing_refusal(pod.shape, workload, surging)
         if refusal := self._standing[pod.shape, surging] or self._clock_ahead(target.node.name, target.node.changed_at):
+            return refusal
+        if motive in GAINS and (refusal := reversed_by_autoscaler(inputs, workload)):
             return refusal
         off_unhealthy, limit = bool(inputs.cluster.node_infos[pod.node].fault), 2 * workload.replicas
         made = 0 if off_unhealthy else inputs.state.moves_made(workload, inputs.now) + self.planned[workload.owner.uid]

@@ -1,7 +1,8 @@
 """Decides whether one pod moves, by asking the placement policy where its replacement would land."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from extender.model.nodes import Node
 from extender.model.pods import Pod, Shape
 from extender.planning import objections, surge
 from extender.planning.breaches import breach
@@ -11,8 +12,8 @@ from extender.planning.motives import motive_for
 from extender.planning.pending import PendingPods
 from extender.planning.protections import protection
 from extender.planning.replacement import replacement_shape, template_obstacle
-from extender.planning.verdicts import Block, Motive, Move, Refusal, Stay
-from extender.planning.workload import Workload
+from extender.planning.verdicts import GAINS, Block, Command, Motive, Move, Refusal, Stay
+from extender.planning.workload import Workload, is_occupied
 from extender.policy.fit import Fit, FullGroups
 from extender.policy.inter_pod import broken
 from extender.policy.ranking import Candidates, Merit, Ranking, healthy
@@ -33,16 +34,24 @@ class MoveEvaluator:
         self.full_groups = FullGroups(inputs.cluster, inputs.catalog)
         self.pending = PendingPods(inputs, self.full_groups)
         self.emptying = inputs.state.being_emptied(inputs.now)
+        self.spared: set[str] = set()  # On-demand nodes that could be emptied but for something that will pass.
         self._checks, self._expected = DisruptionChecks(inputs), expected or {}
         self._refusals: dict[tuple[Shape, bool], Refusal | None] = {}
         self._models: dict[Shape, tuple[Shape, Workload | None]] = {}
 
-    def note_made(self, move: Move) -> None:
-        assert move.pod.shape.owner is not None
-        self._checks.planned[move.pod.shape.owner.uid] += move.motive is not Motive.RESCUE
-        self.full_groups.freed(self.inputs.cluster.node_infos[move.pod.node].group)
-        if move.empties:
-            self.emptying.add(move.pod.node)
+    def note_made(self, command: Command) -> None:
+        self.note_tried(command.moves, +1, command.adds)
+        self.emptying.update(move.pod.node for move in command.moves if move.empties)
+
+    def note_tried(self, moves: Iterable[Move], change: int, adds: Iterable[Node] = ()) -> None:
+        """Moves have been made on the simulation, or with a change of -1 are about to be taken back."""
+        infos = self.inputs.cluster.node_infos
+        for move in moves:
+            assert move.pod.shape.owner is not None
+            self._checks.planned[move.pod.shape.owner.uid] += change * (move.motive is not Motive.RESCUE)
+            self.full_groups.freed(infos[move.pod.node if change > 0 else move.target].group)
+        for node in adds:
+            self.full_groups.freed(infos[node.name].group)
 
     def model(self, pod: Pod) -> tuple[Pod, Workload | None]:
         """The pod as its replacement will be, still under its own UID and on its own node."""
@@ -53,10 +62,11 @@ class MoveEvaluator:
         shape, workload = self._models[pod.shape]
         return pod if shape is pod.shape else pod._replace(shape=shape), workload
 
-    def verdict(self, pod: Pod, *, moves_only: bool = False) -> Move | Stay | None:
+    def verdict(self, pod: Pod, *, moves_only: bool = False, consolidating: bool = False) -> Move | Stay | None:
         """None if no node is better, room or not.
 
-        `moves_only` saves the search that tells a pod that wants nothing from one that finds no room.
+        `moves_only` saves the search that tells a pod that wants nothing from one that finds no room. When
+        `consolidating`, the pod has to leave its node, and a higher cost elsewhere is no objection.
         """
         inputs = self.inputs
         cluster, policy = inputs.cluster, inputs.settings.policy
@@ -77,7 +87,7 @@ class MoveEvaluator:
             return Stay(pod, Block.FIT_UNKNOWN, f"fit cannot be established: {fit.unknown}")
         if forgone:
             return self._nowhere(pod, model, ranking, fit, forgone, None)
-        to_beat = None if broken_rule else ranking.merit(source)
+        to_beat = None if broken_rule or consolidating else ranking.merit(source)
         target = self._landing(ranking, fit, workload, to_beat)
         surging, obstacle = self._checks.wants_surge(pod.shape), None
         if surging:
@@ -97,27 +107,54 @@ class MoveEvaluator:
         name, own, there = target.node.name, ranking.terms(source), ranking.terms(target)
         before, after = ranking.grounds(source), ranking.grounds(target)
         saving = before[-1] - after[-1]
-        gains = to_beat is None or (after < before and ranking.merit(target) < to_beat)
-        if loss := objections.loss(own, there, target) or (None if gains else "is no better"):
+        gains = bool(broken_rule) or (after < before and ranking.merit(target) < ranking.merit(source))
+        packs = consolidating and not (gains and target.group.pool < source.group.pool)
+        if packs and (refusal := objections.bad_packing(own, there, source, target, cluster.nodes.on_demand)):
+            return Stay(pod, *refusal)
+        if loss := objections.loss(own, there, target) or (None if gains or packs else "is no better"):
             return Stay(pod, Block.NO_GAIN, f"its replacement would land on {name}, which {loss}")
-        if broken_rule:
+        if packs:
+            motive, reason = Motive.CONSOLIDATE, f"consolidation: {pod.node} can go, and {name} stays anyway"
+        elif broken_rule:
             motive, reason = Motive.CONSTRAINT, broken_rule
         else:
             motive, reason = motive_for(inputs, ranking, source, target, own, there)
         refusal = (
             objections.bad_target(own, there, source, target, motive)
             or (objections.gathers(name) if 0 < ranking.siblings.total == there.on_node and not source.fault else None)
-            or self._refills(name, motive)
+            or self._refills(target, motive)
             or objections.strands(cluster, fit, source, target)
             or objections.breaks_spread(cluster, model, source, target, motive)
             or (None if surging else self._checks.method_refusal(pod.shape, workload, obstacle))
-            or self._checks.workload_refusal(pod, workload, target, surging=surging)
+            or self._checks.workload_refusal(pod, workload, target, motive, surging=surging)
             or self._wait(fit, target)
         )
         if refusal:
             return Stay(pod, *refusal)
         empties = motive is Motive.POOL and source.group.pool == cluster.nodes.on_demand
         return Move(pod, name, motive, reason, surging, model.on(name), saving, empties)
+
+    def obstacle(self, pod: Pod) -> Stay | None:
+        """What keeps a pod where it is, whatever room there may be elsewhere."""
+        workload = self.model(pod)[1]
+        refusal = self._unmovable(pod, self.inputs.cluster.node_infos[pod.node], workload)
+        if workload and not refusal and not self._checks.wants_surge(pod.shape):
+            refusal = self._checks.method_refusal(pod.shape, workload, None)
+        return Stay(pod, *refusal) if refusal else None
+
+    def departure(self, pod: Pod, *, consolidating: bool) -> Move | Stay:
+        """The verdict on a pod whose node is to be emptied."""
+        cluster = self.inputs.cluster
+        source, verdict = cluster.node_infos[pod.node], self.verdict(pod, moves_only=True, consolidating=consolidating)
+        if isinstance(verdict, Move) and (
+            consolidating or cluster.node_infos[verdict.target].group.pool < source.group.pool
+        ):
+            return verdict
+        if isinstance(verdict, Stay) and (consolidating or verdict.block is not Block.NO_GAIN):
+            return verdict
+        model = self.model(pod)[0]
+        ranking, fit = Ranking(cluster, self.inputs.settings.policy, model), Fit(self.full_groups, model)
+        return Stay(pod, *objections.nowhere_cheaper(cluster, ranking, fit, model, consolidating=consolidating))
 
     def rescue(self, pod: Pod) -> Move | Stay:
         """The verdict on a pod that has never started, on a suspect node."""
@@ -183,6 +220,8 @@ class MoveEvaluator:
             wanted = better
         elif forgone := self._forgone(ranking, model, source, allowed):
             return Stay(pod, *objections.too_risky(model, ranking.terms(forgone), forgone, fit), depends_on=depends_on)
+        if wanted.group.emptying and not fit.refusal(wanted):
+            return Stay(pod, *objections.refills(wanted), depends_on=depends_on)
         if refusal := fit.refusal(wanted):
             reason = f"it fits on no better node: {wanted.node.name} {refusal}"
             return Stay(pod, Block.NO_FIT, reason, depends_on=depends_on)
@@ -199,10 +238,15 @@ class MoveEvaluator:
         cluster, policy = self.inputs.cluster, self.inputs.settings.policy
         return _wanted(Ranking(cluster, policy, pod, ignoring_spot_risk=True), source, candidates)
 
-    def _refills(self, name: str, motive: Motive) -> Refusal | None:
-        if motive is Motive.SPREAD and name in self.emptying:
-            return Block.EMPTYING, f"moving it would refill {name}, which is being emptied for a cheaper pool"
-        return None
+    def _refills(self, target: NodeInfo, motive: Motive) -> Refusal | None:
+        name = target.node.name
+        if target.group.emptying and (motive in GAINS or motive is Motive.PREFERENCE):
+            return objections.refills(target)
+        if motive is not Motive.SPREAD:
+            return None
+        if target.group.packs and (name in self.spared or not is_occupied(target)):
+            return Block.EMPTYING, f"moving it would keep {name}, which is empty or could be emptied"
+        return objections.refills(target) if name in self.emptying else None
 
     def _wait(self, fit: Fit, target: NodeInfo) -> Refusal | None:
         name = target.node.name

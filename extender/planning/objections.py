@@ -1,14 +1,17 @@
 """Why the node on which a replacement would land is not worth an eviction."""
 
+from collections.abc import Callable
+
 from extender.model.nodes import DELETION_CANDIDATE
 from extender.model.pods import Pod
 from extender.planning.motives import last_resort
-from extender.planning.verdicts import Block, Motive, Refusal
+from extender.planning.verdicts import GAINS, Block, Motive, Refusal
+from extender.planning.workload import is_occupied
 from extender.policy.fit import Fit
-from extender.policy.ranking import Terms
+from extender.policy.ranking import Ranking, Terms
 from extender.policy.topology import unbalances, within_skew
 from extender.state.cluster import Cluster
-from extender.state.nodes import NodeInfo
+from extender.state.nodes import NodeGroup, NodeInfo
 
 FULL = "is full, counting 100m and 200Mi for each container that has no request"
 
@@ -40,6 +43,48 @@ def bad_target(own: Terms, there: Terms, source: NodeInfo, target: NodeInfo, mot
     return None
 
 
+def bad_packing(own: Terms, there: Terms, source: NodeInfo, target: NodeInfo, on_demand: int) -> Refusal | None:
+    """Consolidating may stack a workload's replicas, and must cost it nothing else."""
+    landing = f"its replacement would land on {target.node.name}"
+    if target.group.health or target.group.emptying:
+        return Block.NO_FIT, "it fits on no healthy node that stays"
+    if there.misses_floor > own.misses_floor:
+        return Block.NO_FIT, "its min-on-demand floor needs it, and it fits on no other on-demand node that stays"
+    if there.avoided_spot:
+        return Block.AVOIDS_SPOT, "it avoids spot nodes, and fits on no other on-demand node that stays"
+    if there.node_preferences < own.node_preferences:
+        return Block.NO_GAIN, f"{landing}, which meets less of its preferred node affinity"
+    if target.group.pool == on_demand and not is_occupied(target):
+        return Block.NO_GAIN, f"{landing}, which is empty and could go itself"
+    if not own.in_zone and source.group.zone and (there.in_zone or not target.group.zone):
+        return Block.NO_GAIN, f"{landing}, and leave its workload with no replica in {source.group.zone}"
+    return None
+
+
+def nowhere_cheaper(cluster: Cluster, ranking: Ranking, fit: Fit, pod: Pod, *, consolidating: bool) -> Refusal:
+    """Why a pod that could move finds no place that would let its node go."""
+    if consolidating:
+        return Block.NO_FIT, "it fits on no other node"
+
+    def cheaper(group: NodeGroup) -> Callable[[str], bool] | None:
+        return fit.likely(group) if group.pool < cluster.nodes.on_demand and not group.health else None
+
+    own, best = ranking.terms(cluster.node_infos[pod.node]), ranking.best(cheaper, allows=fit.allows)
+    if best is None:
+        return Block.NO_FIT, "it fits on no cheaper node"
+    there = ranking.terms(best)
+    if there.misses_floor > own.misses_floor:
+        return Block.NO_GAIN, "its workload's min-on-demand floor needs it on an on-demand node"
+    if there.avoided_spot or there.gathers_on_spot:
+        return too_risky(pod, there, best, fit)
+    worse = loss(own, there, best) or (FULL if there.full else "ranks no higher for it")
+    return Block.NO_GAIN, f"{best.node.name} is cheaper, but {worse}"
+
+
+def refills(target: NodeInfo) -> Refusal:
+    return Block.EMPTYING, f"moving it would refill {target.node.name}, which is being emptied"
+
+
 def breaks_spread(cluster: Cluster, pod: Pod, source: NodeInfo, target: NodeInfo, motive: Motive) -> Refusal | None:
     """A move that unbalances a constraint would be followed by another to mend it, and so on.
 
@@ -55,7 +100,7 @@ def breaks_spread(cluster: Cluster, pod: Pod, source: NodeInfo, target: NodeInfo
                 Block.NO_GAIN,
                 f"it would break the topology spread constraint of {whose} on {spread.term.topology_key}",
             )
-    soft = shape.spec.soft_spread if motive in (Motive.PREFERENCE, Motive.POOL, Motive.SPREAD) else ()
+    soft = shape.spec.soft_spread if motive in (Motive.PREFERENCE, *GAINS) else ()
     for spread in (spread for spread in soft if cluster.selects_only_siblings(spread.term, shape)):
         key, within = spread.term.topology_key, within_skew(cluster, shape, spread, soft, [pod.uid])
         # Where neither node is within the skew, as beside a domain that takes no pods, there is nothing to mend.

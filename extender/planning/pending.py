@@ -20,7 +20,8 @@ class _Queue:
         self.one_a_node = bool(spec.anti_affinity or spec.hard_spread or pod.shape.rules.cap)
         groups = sorted(inputs.cluster.nodes.groups(), key=lambda group: group.pool)
         names = (name for group in groups if fit.likely(group) for name in list(group.names))
-        self.nodes: Iterator[NodeInfo] = (infos[name] for name in names if not fit.refusal(infos[name]))
+        real = set(infos)  # A trial may add nodes, and take them away again.
+        self.nodes: Iterator[NodeInfo] = (infos[n] for n in names if n in real and not fit.refusal(infos[n]))
         self.at = next(self.nodes, None)
 
 
@@ -34,7 +35,9 @@ class PendingPods:
 
     def seat(self) -> Steps:
         waiting = [
-            pod for pod in self._inputs.cluster.unbound.values() if not (pod.terminating or pod.shape.spec.gated)
+            pod
+            for pod in self._inputs.cluster.unbound.values()
+            if not (pod.terminating or pod.shape.spec.gated or pod.shape.is_placeholder)
         ]
         for pod in sorted(waiting, key=lambda pod: (not pod.nominated, pod.created, pod.name)):
             if pod.nominated:
@@ -57,6 +60,14 @@ class PendingPods:
                 seated.remove(pod)
         waiting = seated + fixed
         return waiting[0] if waiting and fit.crowds_out(target, waiting) else None
+
+    def would_refill(self, emptied: NodeInfo) -> Pod | None:
+        """A pod that has no other place than this node."""
+        for pod in list(self._seats.get(emptied.node.name, ())):
+            if pod.nominated or not self._find_seat(pod, instead_of=emptied):
+                return pod
+            self._seats[emptied.node.name].remove(pod)
+        return next((q.unseated[0] for q in self._queues.values() if q.unseated and not q.fit.refusal(emptied)), None)
 
     def _queue(self, pod: Pod) -> _Queue:
         shape = pod.shape

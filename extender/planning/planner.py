@@ -6,7 +6,7 @@ from extender.planning.inputs import PlanInput
 from extender.planning.search import Search
 from extender.planning.simulation import Simulation
 from extender.planning.strategies import STRATEGIES
-from extender.planning.verdicts import Motive, Plan, Steps, finish
+from extender.planning.verdicts import GAINS, Plan, Steps, finish
 
 _SECOND_TRY_UP_TO = 100  # Moves. A longer plan will have been made again many times before its end is reached.
 
@@ -47,5 +47,5 @@ def _gains(plan: Plan) -> tuple[set[str], Counter[object]]:
     gains: Counter[object] = Counter()
     for move in plan.moves:
         gains[move.pod.shape.owner] += move.saving
-        gains[move.pod.shape.owner, move.motive] += move.motive not in (Motive.POOL, Motive.SPREAD)
-    return plan.emptying, gains
+        gains[move.pod.shape.owner, move.motive] += move.motive not in GAINS
+    return plan.emptying.union(plan.emptied), gains

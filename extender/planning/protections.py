@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from extender.model.pods import Pod, Shape
 from extender.model.spec import SYSTEM_CRITICAL
+from extender.model.storage import EmptyDir
 from extender.planning.verdicts import Block, Refusal
 from extender.planning.workload import Workload
 from extender.policy.scope import left_alone
@@ -69,9 +70,23 @@ def _holds_state(pod: Subject) -> str | None:
         return f'it belongs to a StatefulSet; {_OPT_IN}, and evenkeel/spot: "avoid" too if it must keep off spot'
     if storage.host_paths:
         return f"it has local storage (hostPath {storage.host_paths[0]}); {_OPT_IN}"
-    if storage.empty_dirs and not pod.settings.move_empty_dir and not pod.never_started:
-        return f"it has local storage (emptyDir {storage.empty_dirs[0]}); {_OPT_IN}, or set EVENKEEL_MOVE_EMPTY_DIR"
     return None
+
+
+def _holds_files(pod: Subject) -> str | None:
+    volumes, mode = pod.shape.storage.empty_dirs, pod.settings.move_empty_dir
+    if not volumes or mode == "on" or pod.never_started:
+        return None
+    template = pod.workload and pod.workload.template
+
+    def is_scratch(volume: EmptyDir) -> bool:
+        return volume.temporary or (volume.name not in template.volumes if template else volume.mesh_only)
+
+    data = [volume for volume in volumes if not is_scratch(volume)]
+    if mode == "scratch" and not data:
+        return None
+    advice = f"{_OPT_IN}, or set EVENKEEL_MOVE_EMPTY_DIR={'on' if data else 'scratch'}"
+    return f"it has local storage (emptyDir {(data or volumes)[0].name}); {advice}"
 
 
 def _resized(pod: Subject) -> str | None:
@@ -90,6 +105,7 @@ _PROTECTIONS: tuple[tuple[Block, Callable[[Subject], str | None]], ...] = (
     (Block.PROTECTED, _not_evicted_alone),
     (Block.NOT_RECREATED, _not_recreated),
     (Block.OPT_IN, _holds_state),
+    (Block.OPT_IN, _holds_files),
     (Block.OPT_IN, _resized),
 )
 

@@ -1,18 +1,19 @@
 """A plan in the making: the simulated cluster, and what each workload on it wants. Strategies work on this."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 
 from extender.planning.equivalent import EquivalentPods
 from extender.planning.evaluator import MoveEvaluator
 from extender.planning.inputs import PlanInput
 from extender.planning.simulation import Simulation
-from extender.planning.verdicts import Block, Command, Motive, Move, Plan, Stay, Steps
-from extender.planning.workload import Workload
+from extender.planning.verdicts import PASSING, Block, Command, Move, Plan, Stay, Steps
+from extender.planning.workload import Workload, is_occupied
 from extender.policy.preferences import depends_on_other_pods
 from extender.state.nodes import NodeGroup
 
 # What a strategy yields: a command, which is carried out on the simulation before it goes on, or None for a pause.
-Proposals = Iterator[Command | None]
+Proposals = Generator[Command | None, None, None]
 Strategy = Callable[["Search"], Proposals]
 _WHEREVER_IT_IS = (Block.NOT_OURS, Block.NOT_RECREATED, Block.OPT_IN)
 
@@ -20,7 +21,8 @@ _WHEREVER_IT_IS = (Block.NOT_OURS, Block.NOT_RECREATED, Block.OPT_IN)
 class Search:
     """Runs the strategies in rounds until no workload has a move left to make.
 
-    Each move strictly lowers its workload's broken rules or its sum of grounds, and breaks no rule of another. Both are
+    Each move strictly lowers its workload's broken rules or its sum of grounds, and breaks no rule of another. Moves
+    that consolidate may raise the cost alone, but empty a node that only a graver ground can refill. All of these are
     bounded, so planning ends and so does moving.
 
     `content` maps controllers whose pods want nothing to their template's digest. The search skips those and adds to
@@ -29,13 +31,14 @@ class Search:
     """
 
     def __init__(self, inputs: PlanInput, simulation: Simulation, content: dict[str, str], late: set[str]) -> None:
-        simulation.land(inputs.state.in_flight.values())
+        simulation.resume(inputs)
         self.inputs, self.cluster, self.evaluator = inputs, inputs.cluster, MoveEvaluator(inputs)
         self.plan = Plan(emptying=self.evaluator.emptying)
         self.rounds_moved: dict[str, set[int]] = {}  # By controller.
         self.claimed: dict[str, None] = {}  # In this round, the controllers that strategies have taken up,
         self.freed: set[NodeGroup] = set()  # and the groups that pods have left.
         self.overruled: dict[str, Stay] = {}  # By pod UID, where a strategy knows better why a pod stays.
+        self.stuck: set[str] = set()  # The on-demand nodes that no plan can empty now.
         self._simulation, self._content, self._late = simulation, content, late
         self._round = 0
         self._wanted: dict[str, Move] = {}  # The first move found for each controller that has one.
@@ -49,10 +52,32 @@ class Search:
         self.claimed |= dict.fromkeys(owners)
         return owners
 
+    def keep(self, stay: Stay) -> None:
+        """Notes the pod that keeps its on-demand node from being emptied."""
+        self.plan.kept[stay.pod.node] = stay
+        (self.evaluator.spared.add if stay.block in PASSING else self.evaluator.spared.discard)(stay.pod.node)
+
+    @contextmanager
+    def trial(self) -> Iterator[Callable[[Command], None]]:
+        """Gives a way to carry commands out, and takes them back at the end. Trials can be nested."""
+        tried: list[Move] = []
+
+        def try_out(command: Command) -> None:
+            simulation.carry_out(command, self.inputs.now)
+            tried.extend(command.moves)
+            self.evaluator.note_tried(command.moves, +1, command.adds)
+
+        with Simulation(self.cluster) as simulation:
+            try:
+                yield try_out
+            finally:
+                self.evaluator.note_tried(tried, -1)
+
     def steps(self, strategies: list[Strategy]) -> Steps:
         yield from self.evaluator.pending.seat()
         unjudged = list(self.cluster.owners)
-        while unjudged or self._wanted:
+        while unjudged or self._wanted or not self._round:
+            nodes = len(self.cluster.node_infos)
             for uid in unjudged:
                 yield from self._survey(uid)
             self._round, self.freed, self.claimed = self._round + 1, set(), {}
@@ -60,11 +85,12 @@ class Search:
             for uid in held:
                 del self._wanted[uid]
             for strategy in strategies:
-                for command in strategy(self):
-                    if command:
-                        self._carry_out(command)
-                    yield
-            changed = held.union(self.claimed)
+                with closing(strategy(self)) as proposals:
+                    for command in proposals:
+                        if command:
+                            self._carry_out(command)
+                        yield
+            changed = held.union(self.claimed if len(self.cluster.node_infos) == nodes else self.cluster.owners)
             unjudged = sorted(changed) + [uid for uid in self._stays if uid not in changed and self._reopened(uid)]
         yield from self._list_stays()
 
@@ -103,22 +129,25 @@ class Search:
 
     def _carry_out(self, command: Command) -> None:
         self.plan.commands.append(command)
+        sources = [self.cluster.node_infos[move.pod.node] for move in command.moves]
+        self.freed.update(source.group for source in sources)
+        self._simulation.carry_out(command, self.inputs.now)
+        self.freed.update(source.group for source in sources)  # A node that has been marked is in another group.
+        self.evaluator.note_made(command)
         for move in command.moves:
             assert move.pod.shape.owner is not None
-            uid, source = move.pod.shape.owner.uid, self.cluster.node_infos[move.pod.node]
-            self.claimed[uid] = None
-            self.rounds_moved.setdefault(uid, set()).add(self._round)
-            ready_since = None if move.motive is Motive.RESCUE else self.inputs.now
-            self._simulation.put(move.replacement._replace(ready_since=ready_since, setback=None))
-            self.evaluator.note_made(move)
-            self.freed.add(source.group)
+            self.claimed[move.pod.shape.owner.uid] = None
+            self.rounds_moved.setdefault(move.pod.shape.owner.uid, set()).add(self._round)
 
     def _list_stays(self) -> Steps:
         for pod in list(self.cluster.bare.values()):
-            if pod.node in self.cluster.node_infos and not pod.terminating and not pod.shape.rules.surge_record:
+            leaving = pod.terminating or pod.shape.rules.surge_record or pod.shape.is_placeholder
+            if pod.node in self.cluster.node_infos and not leaving:
                 verdict = self.evaluator.verdict(pod)
                 self._stays[pod.uid] = [verdict] if isinstance(verdict, Stay) else []
             yield
+        infos = self.cluster.node_infos
+        self.plan.kept = {name: stay for name, stay in self.plan.kept.items() if is_occupied(infos[name])}
         moved = {move.pod.uid for move in self.plan.moves}
         self.plan.stays += [stay for uid, stay in self.overruled.items() if uid not in moved]
         listed = moved.union(self.overruled)

@@ -6,16 +6,18 @@ from contextlib import contextmanager
 from extender.model.pods import Pod
 from extender.planning.inputs import PlanInput
 from extender.planning.state import InFlightMove
-from extender.planning.verdicts import Plan, Steps, finish
+from extender.planning.verdicts import Command, Motive, Plan, Steps, finish
 from extender.state.cluster import Cluster
 
 
 class Simulation:
-    """The changes made to a cluster's pods so far. A copy of a large cluster would cost too much memory."""
+    """The changes made to a cluster so far. A copy of a large cluster would cost too much memory."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._originals: dict[str, Pod | None] = {}
+        self._added: list[str] = []
+        self._marked: list[str] = []
 
     def __enter__(self) -> "Simulation":
         return self
@@ -32,7 +34,28 @@ class Simulation:
         self._originals.setdefault(uid, self._cluster.pods.get(uid))
         self._cluster.remove_pod(uid)
 
-    def land(self, in_flight: Iterable[InFlightMove]) -> None:
+    def mark(self, names: Iterable[str]) -> None:
+        """As being emptied."""
+        for name in names:
+            if name not in self._cluster.nodes.emptying:
+                self._marked.append(name)
+                self._cluster.nodes.set_emptying(name, True)
+
+    def carry_out(self, command: Command, now: float) -> None:
+        for node in command.adds:
+            self._added.append(node.name)
+            self._cluster.put_node(node)
+        for move in command.moves:
+            ready_since = None if move.motive is Motive.RESCUE else now
+            self.put(move.replacement._replace(ready_since=ready_since, setback=None))
+        self.mark(command.empties)
+
+    def resume(self, inputs: PlanInput) -> None:
+        """Takes for granted what the rebalancer has begun."""
+        self.mark(sorted(inputs.state.marked(inputs.now)))
+        self._land(inputs.state.in_flight.values())
+
+    def _land(self, in_flight: Iterable[InFlightMove]) -> None:
         """Counts each replacement that is not bound yet on its target, so that no other move takes its room."""
         for move in in_flight:
             if move.replacement:
@@ -57,13 +80,19 @@ class Simulation:
             else:
                 self._cluster.put_pod(original)
             yield
+        while self._marked:
+            self._cluster.nodes.set_emptying(self._marked.pop(), False)
+            yield
+        while self._added:
+            self._cluster.remove_node(self._added.pop())
+            yield
 
 
 @contextmanager
 def carried_out(inputs: PlanInput, plan: Plan) -> Iterator[Cluster]:
     """The cluster as it would be after the plan, for as long as the block runs."""
     with Simulation(inputs.cluster) as simulation:
-        simulation.land(inputs.state.in_flight.values())
-        for move in plan.moves:
-            simulation.put(move.replacement)
+        simulation.resume(inputs)
+        for command in plan.commands:
+            simulation.carry_out(command, inputs.now)
         yield inputs.cluster

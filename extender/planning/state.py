@@ -12,9 +12,11 @@ from msgspec import Struct, field
 from extender.model.fields import Owner
 from extender.model.nodes import Node
 from extender.model.pods import Pod
+from extender.model.units import format_duration
 from extender.planning.workload import Workload
 
 HOUR = 3600.0
+DAY = 24 * HOUR
 WORKLOADS_AN_HOUR = 2000  # Their moves have to fit in the ConfigMap.
 _PATIENCE = 120.0
 _MISSES_TO_PAUSE, _WORKLOADS_TO_PAUSE = 5, 3
@@ -94,7 +96,7 @@ class NodeBackoff(Struct, frozen=True, omit_defaults=True):
     failed_pod: str = ""  # The UID of the latest replacement that failed there.
 
 
-class Arrival(Struct, frozen=True):
+class Arrival(Struct, frozen=True, omit_defaults=True):
     """A move that landed, remembered in case its pod has to come back."""
 
     at: int
@@ -102,6 +104,51 @@ class Arrival(Struct, frozen=True):
     count: int  # The controller's replicas on the node, with this one.
     replicas: int
     generation: int
+    on_demand: int = 0  # The controller's replicas on nodes that count towards the floor.
+
+
+class Reversal(Struct, frozen=True):
+    """An autoscaler has removed a node that we moved a controller's pod to, and so undone the move."""
+
+    at: int
+    node: str
+    replicas: int
+    generation: int
+
+
+class NodePhase(StrEnum):
+    """How far the emptying of a node has come. `controller.node_phases` has the diagram."""
+
+    EMPTYING = "emptying"
+    EMPTIED = "emptied"
+    DROPPED = "dropped"
+    NOT_REMOVED = "not-removed"
+
+
+class EmptiedNode(Struct, frozen=True, omit_defaults=True):
+    """An on-demand node that a command has begun on."""
+
+    uid: str
+    phase: NodePhase
+    until: float  # When this phase runs out.
+    node_group: str = ""
+    drops: int = 0
+
+    def is_marked(self, now: float) -> bool:
+        """Whether new pods keep off the node."""
+        return self.phase in (NodePhase.EMPTYING, NodePhase.EMPTIED) and now < self.until
+
+
+class Regrowth(Struct, frozen=True, omit_defaults=True):
+    """A request to the autoscaler for cheap nodes. It is written down before any pod is created."""
+
+    name: str  # Of the Job that holds its placeholders' deadline.
+    started: float
+    deadline: float
+    placeholders: int
+    keeping_since: float = 0.0  # When keepers took over from the placeholders,
+    nodes: list[str] = []  # and on which nodes.
+    removed: int = 0  # The emptied nodes that have gone since.
 
 
 class RebalancerState(Struct, omit_defaults=True):
@@ -115,6 +162,31 @@ class RebalancerState(Struct, omit_defaults=True):
     moves: dict[str, list[int | float]] = {}  # and so are these.
     node_backoffs: dict[str, NodeBackoff] = {}
     emptied: dict[str, int | float] = {}  # On-demand nodes that a pod left for a cheaper pool, and when.
+    nodes: dict[str, EmptiedNode] = {}
+    reversals: dict[str, Reversal] = {}  # By the UID of the controller.
+    regrowth: Regrowth | None = None
+    regrow_misses: int = 0  # In a row,
+    regrow_after: float = 0.0  # and when the back-off from them ends.
+
+    def marked(self, now: float) -> set[str]:
+        return {name for name, record in self.nodes.items() if record.is_marked(now)}
+
+    def not_removed(self, node: Node, now: float) -> str | None:
+        """An emptied node of the same group that no autoscaler took away."""
+        left = (name for name, each in self.nodes.items() if each.phase is NodePhase.NOT_REMOVED and now < each.until)
+        return next((name for name in left if self.nodes[name].node_group == node.node_group), None)
+
+    def retry_emptying_at(self, name: str) -> float:
+        record = self.nodes.get(name)
+        return record.until if record and record.phase is NodePhase.DROPPED else 0.0
+
+    def regrowing_waits(self, now: float) -> str | None:
+        """Why no cheap nodes may be asked for now. Each scale-up holds up the autoscaler's scale-down."""
+        if self.regrowth and self.regrowth.keeping_since:
+            return "the nodes that the last regrowth emptied have yet to go"
+        if now < self.regrow_after:
+            return f"the last regrowth saved nothing; the next is in {format_duration(self.regrow_after - now)}"
+        return None
 
     def moves_made(self, workload: Workload, now: float) -> int:
         return sum(now - at < HOUR for at in self.moves.get(workload.top.uid, ()))

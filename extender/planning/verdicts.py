@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from extender.model.nodes import Node
 from extender.model.pods import Pod
 from extender.state.nodes import NodeGroup
 
@@ -19,7 +20,11 @@ class Motive(StrEnum):
     SAFETY = "safety"
     PREFERENCE = "preference"
     POOL = "pool"
+    CONSOLIDATE = "consolidate"
     SPREAD = "spread"
+
+
+GAINS = (Motive.POOL, Motive.CONSOLIDATE, Motive.SPREAD)  # The motives that mend nothing.
 
 
 class Block(StrEnum):
@@ -47,6 +52,19 @@ class Block(StrEnum):
     AVOIDS_SPOT = "avoids-spot"
     SUSPECT_NODE = "suspect-node"
     CLOCK_AHEAD = "clock-ahead"
+    AUTOSCALER = "autoscaler"
+
+
+# These usually lift by themselves.
+PASSING = (
+    Block.ROLLOUT,
+    Block.NOT_READY,
+    Block.BUDGET,
+    Block.REFUSED,
+    Block.MOVE_LIMIT,
+    Block.TERMINATING,
+    Block.PENDING,
+)
 
 
 class Move(NamedTuple):
@@ -77,6 +95,8 @@ class Command(NamedTuple):
 
     strategy: str
     moves: tuple[Move, ...]
+    empties: tuple[str, ...] = ()  # The on-demand nodes that it leaves with no pod but DaemonSets' and static ones.
+    adds: tuple[Node, ...] = ()  # The cheap nodes that an autoscaler has to add first.
 
 
 @dataclass
@@ -86,10 +106,19 @@ class Plan:
     commands: list[Command] = field(default_factory=list)
     stays: list[Stay] = field(default_factory=list)
     emptying: set[str] = field(default_factory=set)  # On-demand nodes that spread must not refill.
+    kept: dict[str, Stay] = field(default_factory=dict)  # The on-demand nodes that stay, each with a pod that keeps it.
 
     @property
     def moves(self) -> list[Move]:
         return [move for command in self.commands for move in command.moves]
+
+    @property
+    def emptied(self) -> list[str]:
+        return [name for command in self.commands for name in command.empties]
+
+    @property
+    def added(self) -> list[Node]:
+        return [node for command in self.commands for node in command.adds]
 
 
 Refusal = tuple[Block, str]

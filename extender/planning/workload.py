@@ -95,11 +95,16 @@ def proven(pods: list[Pod], ready_by: float) -> list[Pod]:
 
 def workload_pods(info: NodeInfo) -> list[Pod]:
     """The pods that keep an autoscaler from removing the node."""
-    return [
-        pod
-        for pod in info.pods
-        if not (pod.terminating or pod.shape.rules.mirror or pod.shape.is_owned_by("DaemonSet"))
-    ]
+    return list(filter(_occupies, info.pods))
+
+
+def is_occupied(info: NodeInfo) -> bool:
+    return any(map(_occupies, info.pods))
+
+
+def _occupies(pod: Pod) -> bool:
+    shape = pod.shape
+    return not (pod.terminating or shape.rules.mirror or shape.is_owned_by("DaemonSet") or shape.is_placeholder)
 
 
 def budget_refusal(shape: Shape, catalog: Catalog, *, surge: bool) -> Refusal | None:

@@ -4,7 +4,9 @@ from extender.model.pods import Pod
 from extender.state.cluster import Cluster
 from extender.state.nodes import Entry, NodeGroup, NodeInfo, Size
 
-Load = tuple[float, int, str]  # The mean of the shares of CPU and memory in use, the number of pods, the node's name.
+# The mean of the shares of CPU and memory in use, the number of pods, and the node's name. Lower comes first, so the
+# two figures are negative in a group that packs.
+Load = tuple[float, int, str]
 
 
 class NodeLoad:
@@ -17,18 +19,20 @@ class NodeLoad:
 
     def of(self, info: NodeInfo) -> Load:
         weight, pods, name = info.entry
+        sign = -1 if info.group.packs else 1
         if (held := self._held) and held.node == name:
             scored = held.shape.spec.scored
-            weight, pods = weight - info.size.weigh(scored.cpu, scored.memory), pods - 1
-        return self._at(info.size, (weight, pods, name))
+            weight, pods = weight - sign * info.size.weigh(scored.cpu, scored.memory), pods - sign
+        return self._at(info.size, (weight, pods, name), sign)
 
     def by_size(self, group: NodeGroup) -> list[tuple[Load, list[Entry]]]:
         """The group's nodes of each size, with the load of the first of them. The lowest comes first."""
-        return sorted([(self._at(size, order[0]), order) for size, order in group.by_size.items()])
+        sign = -1 if group.packs else 1
+        return sorted([(self._at(size, order[0], sign), order) for size, order in group.by_size.items()])
 
-    def _at(self, size: Size, entry: Entry) -> Load:
+    def _at(self, size: Size, entry: Entry, sign: int) -> Load:
         (cpu, memory), (weight, pods, name), scored = size, entry, self._spec.scored
-        return (weight + scored.cpu * memory + scored.memory * cpu) / (2 * cpu * memory), pods, name
+        return (weight + sign * (scored.cpu * memory + scored.memory * cpu)) / (2 * cpu * memory), pods, name
 
     def overfills(self, info: NodeInfo) -> bool:
         """Whether the pod fits by requests, but not once each container without a request counts for something."""

@@ -18,14 +18,17 @@ from extender.state.cluster import Cluster
 from extender.state.node_kinds import RESERVED
 from extender.state.nodes import UNHEALTHY, NodeGroup, NodeInfo, name_of
 
-# Health, safety rules broken, minus the preferences met, cost. Lower is better.
+# Health, the weight of the safety rules broken, minus the preferences met, cost. Lower is better.
 Merit = tuple[int, int, int, int]
 Candidates = Callable[
     [NodeGroup], Callable[[str], bool] | None
 ]  # A test for the group's nodes, or None if none will do.
 
 _first = itemgetter(0)
-_UNBEATABLE: Load = (-1.0, 0, "")
+_UNBEATABLE: Load = (-math.inf, 0, "")
+# A node that we are emptying is shunned more than a lone spot node is, but the bill never costs a pod its floor or
+# puts it on spot against its will.
+_MISSES_FLOOR, _ON_AVOIDED_SPOT, _REFILLS, _GATHERS = 4, 4, 2, 1
 
 
 class Terms(NamedTuple):
@@ -76,12 +79,12 @@ class Ranking:
         node, group, preferences = info.node, info.group, self._preferences
         met = preferences.met(node) if preferences.vary else 0
         met += preferences.for_taints(group) if group.soft_taints else 0
-        return self._merit(group.health, group, node.name, met, self._load.overfills(info))
+        return self._merit(group.health, group.emptying, group, node.name, met, self._load.overfills(info))
 
     def grounds(self, info: NodeInfo) -> Merit:
-        """The merit without what is never a reason to move: suspicion, taints, load, and other workloads' pods."""
+        """The merit without what is never a reason to move: suspicion, our mark, taints, load and others' pods."""
         met = self._preferences.met(info.node, siblings_only=True) if self._preferences.vary else 0
-        return self._merit(info.group.health == UNHEALTHY, info.group, info.node.name, met)
+        return self._merit(info.group.health == UNHEALTHY, False, info.group, info.node.name, met)
 
     def price_rank(self, group: NodeGroup, full: bool = False) -> int:
         """Reserved nodes, the cheap pools, on-demand nodes, full nodes; then the same again for the last resorts."""
@@ -105,7 +108,7 @@ class Ranking:
             price_rank=self.price_rank(group, full),
             on_node=self.siblings.on_node(node.name),
             in_zone=self.siblings.in_zone(group.zone),
-            load=self._load.of(info)[0],
+            load=abs(self._load.of(info)[0]),
         )
 
     def best(
@@ -176,19 +179,23 @@ class Ranking:
                 most = preferences.most_for_nodes(group) + preferences.most_for_pods(group, siblings_only=by_grounds)
                 most += 0 if by_grounds else preferences.for_taints(group)
             health = group.health == UNHEALTHY if by_grounds else group.health
-            bounds.append((self._merit(health, group, None, most), group))
+            bounds.append((self._merit(health, group.emptying and not by_grounds, group, None, most), group))
         bounds.sort(key=_first)
         return bounds
 
     def _merit(
-        self, health: int, group: NodeGroup, name: str | None, preferences_met: int, full: bool = False
+        self, health: int, refills: bool, group: NodeGroup, name: str | None, preferences_met: int, full: bool = False
     ) -> Merit:
         """With no name, for a node of the group that holds no replica."""
         siblings = self.siblings
         ordinary = not (full or self._undisturbable or group.virtual or group.accelerated)
         rank = group.pool if ordinary else self.price_rank(group, full)
         cost = self._cost(rank, siblings.on_node(name) if name else 0, siblings.in_zone(group.zone))
-        return health, sum(self._risks(group, name)) if self._at_risk else 0, -preferences_met, cost
+        risk = _REFILLS * refills
+        if self._at_risk:
+            misses_floor, on_avoided_spot, gathers = self._risks(group, name)
+            risk += _MISSES_FLOOR * misses_floor + _ON_AVOIDED_SPOT * on_avoided_spot + _GATHERS * gathers
+        return health, risk, -preferences_met, cost
 
     def _risks(self, group: NodeGroup, name: str | None) -> tuple[bool, bool, bool]:
         """The safety rules: the floor, keeping off spot, and not having every replica on one spot node."""

@@ -18,6 +18,7 @@ class NodeKinds(NamedTuple):
     reserved: AnyOf
     last_resort: bool  # Whether virtual nodes and those with accelerators are set apart.
     problems: bool  # Whether problem conditions and the fate of pods count against a node's health.
+    packs: bool  # Whether on-demand nodes go fullest first.
 
     @property
     def on_demand(self) -> int:

@@ -11,7 +11,7 @@ from extender.model.nodes import Node, Taint
 from extender.model.pods import Pod
 from extender.state.node_kinds import NodeKinds
 
-Entry = tuple[int, int, str]  # A node's load by `Size.weigh`, its number of pods, and its name.
+Entry = tuple[int, int, str]  # A node's load by `Size.weigh`, its number of pods, and its name. Negative to pack.
 name_of = itemgetter(2)
 
 HEALTHY, DEPARTING, SUSPECT, UNHEALTHY = range(4)
@@ -56,6 +56,8 @@ class Traits(NamedTuple):
     counts_for_floor: bool
     virtual: bool
     accelerated: bool
+    packs: bool
+    emptying: bool
 
 
 class NodeGroup:
@@ -66,8 +68,9 @@ class NodeGroup:
     def __init__(self, traits: Traits) -> None:
         self.traits = traits
         self.health, self.pool, self.zone, self.soft_taints = traits[:4]
-        self.spot, self.reserved, self.counts_for_floor, self.virtual, self.accelerated = traits[4:]
-        self.by_size: dict[Size, list[Entry]] = {}  # Least loaded first.
+        self.spot, self.reserved, self.counts_for_floor, self.virtual, self.accelerated = traits[4:9]
+        self.packs, self.emptying = traits[9:]
+        self.by_size: dict[Size, list[Entry]] = {}  # Least loaded first, or fullest first if it packs.
         self.domains: dict[str, set[str | None]] = {}  # Remembered for `NodeIndex.domains_of`.
 
     @property
@@ -105,7 +108,8 @@ class NodeInfo:
 
     @property
     def entry(self) -> Entry:
-        return self.size.weigh(self.scored_cpu, self.scored_memory), len(self.pods), self.node.name
+        weight, pods = self.size.weigh(self.scored_cpu, self.scored_memory), len(self.pods)
+        return (-weight, -pods, self.node.name) if self.group.packs else (weight, pods, self.node.name)
 
     @property
     def fault(self) -> str:
@@ -115,7 +119,8 @@ class NodeInfo:
     @property
     def health(self) -> str:
         """In a word or two."""
-        return self.fault or ("suspect" if self.suspicion else "being removed" if self.node.departing else "healthy")
+        well = "being removed" if self.node.departing else "being emptied" if self.group.emptying else "healthy"
+        return self.fault or ("suspect" if self.suspicion else well)
 
     def count(self, pod: Pod, change: int) -> None:
         if change > 0:
@@ -153,13 +158,12 @@ class Selection:
         self.groups[info.group] += 1
         self._domains.clear()
 
-    def discard(self, info: NodeInfo) -> None:
-        if info.node.name in self.names:
-            self.names.remove(info.node.name)
-            self.groups[info.group] -= 1
-            if not self.groups[info.group]:
-                del self.groups[info.group]
-            self._domains.clear()
+    def remove(self, info: NodeInfo) -> None:
+        self.names.remove(info.node.name)
+        self.groups[info.group] -= 1
+        if not self.groups[info.group]:
+            del self.groups[info.group]
+        self._domains.clear()
 
     def domains(self, key: str, node_infos: dict[str, NodeInfo]) -> int:
         """How many values the label has among these nodes."""
@@ -175,6 +179,7 @@ class NodeIndex:
         self.kinds = kinds
         self.node_infos: dict[str, NodeInfo] = {}
         self.names: set[str] = set()
+        self.emptying: set[str] = set()  # The names of the nodes that we are emptying, whether or not they exist.
         self.unsorted: set[NodeInfo] = set()  # Nodes whose load changed. Filing them lazily makes a pod event cheap.
         self._groups: dict[Traits, NodeGroup] = {}
         self._selections: dict[tuple[type, NodeTest], Selection] = {}
@@ -184,12 +189,11 @@ class NodeIndex:
         return self.kinds.on_demand
 
     def add(self, node: Node, suspicion: Suspicion | None) -> NodeInfo:
-        traits = self._traits(node, suspicion)
-        group = self._groups.get(traits) or self._groups.setdefault(traits, NodeGroup(traits))
+        group = self._group(self._traits(node, suspicion))
         info = self.node_infos[node.name] = NodeInfo(node, group, suspicion)
         self.names.add(node.name)
-        group.domains.clear()
         self._file(info)
+        group.domains.clear()
         for (_, test), selection in self._selections.items():
             if test.matches(node):
                 selection.add(info)
@@ -199,12 +203,18 @@ class NodeIndex:
         info = self.node_infos.pop(name)
         self.names.remove(name)
         self.unsorted.discard(info)
-        info.group.domains.clear()
-        self._unfile(info)
-        if not info.group.by_size:
-            del self._groups[info.group.traits]
-        for selection in self._selections.values():
-            selection.discard(info)
+        self._leave_group(info)
+
+    def set_emptying(self, name: str, emptying: bool) -> None:
+        (self.emptying.add if emptying else self.emptying.discard)(name)
+        info = self.node_infos.get(name)
+        if info and info.group.emptying != emptying:
+            selections = self._leave_group(info)
+            info.group = self._group(info.group.traits._replace(emptying=emptying))
+            self._file(info)
+            info.group.domains.clear()
+            for selection in selections:
+                selection.add(info)
 
     def groups(self) -> Sequence[NodeGroup]:
         """Every group, with its order up to date."""
@@ -236,6 +246,20 @@ class NodeIndex:
         self._selections[key] = selection  # Last in the dict is the most recently used.
         return selection
 
+    def _group(self, traits: Traits) -> NodeGroup:
+        return self._groups.get(traits) or self._groups.setdefault(traits, NodeGroup(traits))
+
+    def _leave_group(self, info: NodeInfo) -> list[Selection]:
+        """Returns the selections that the node was in."""
+        info.group.domains.clear()
+        self._unfile(info)
+        if not info.group.by_size:
+            del self._groups[info.group.traits]
+        selections = [selection for selection in self._selections.values() if info.node.name in selection.names]
+        for selection in selections:
+            selection.remove(info)
+        return selections
+
     def _traits(self, node: Node, suspicion: Suspicion | None) -> Traits:
         kinds = self.kinds
         if node.trouble or (node.problem and kinds.problems):
@@ -253,6 +277,8 @@ class NodeIndex:
             counts_for_floor=reserved or (pool == kinds.on_demand and not spot),
             virtual=node.virtual and kinds.last_resort,
             accelerated=node.accelerated and kinds.last_resort,
+            packs=kinds.packs and pool == kinds.on_demand,
+            emptying=node.name in self.emptying,
         )
 
     @staticmethod

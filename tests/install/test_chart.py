@@ -77,7 +77,7 @@ def test_env_values_arrive_as_evenkeel_reads_them(tools):
     loaded = settings.load(env)
 
     assert (loaded.weight_pool, loaded.weight_zone, loaded.max_moves) == (2.5, 0, 1_000_000)
-    assert (loaded.rebalance, loaded.move_empty_dir, loaded.exclude_namespaces) == ("dry-run", True, set())
+    assert (loaded.rebalance, loaded.move_empty_dir, loaded.exclude_namespaces) == ("dry-run", "on", set())
     assert env["EVENKEEL_MIN_ON_DEMAND"] == "30%"
 
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 from extender.model.nodes import untolerated
 
 
-def plain_order(pod, nodes, pods, chosen, suspects=()):
+def plain_order(pod, nodes, pods, chosen, suspects=(), emptying=()):
     """The names of the nodes, best first."""
     others = [other for other in pods if other.uid != pod.uid]
     live = [other for other in others if not other.terminating]
@@ -78,9 +78,9 @@ def plain_order(pod, nodes, pods, chosen, suspects=()):
         wanted = floor.replicas + math.ceil(floor.share * (len(siblings) + 1))
         below_floor = sum(map(counts_for_floor, placed)) < wanted
         risks = (
-            (below_floor and not counts_for_floor(node))
-            + (is_spot(node) and pod.shape.avoids_spot)
-            + (is_spot(node) and {sibling.node for sibling in siblings if sibling.node} == {node.name})
+            (below_floor and not counts_for_floor(node)) + (is_spot(node) and pod.shape.avoids_spot),
+            node.name in emptying,
+            is_spot(node) and {sibling.node for sibling in siblings if sibling.node} == {node.name},
         )
         wishes = (
             sum(weight for weight, term in spec.node_preferences if term.matches(node))
@@ -96,6 +96,8 @@ def plain_order(pod, nodes, pods, chosen, suspects=()):
         )
         unhealthy = node.trouble or (node.problem and chosen.node_problems)
         health = 3 if unhealthy else 2 if node.name in suspects else node.departing
-        return health, risks, -wishes, cost, load(node), sum(other.node == node.name for other in others), node.name
+        order = -1 if chosen.consolidate and pool(node) == on_demand else 1
+        pods_there = sum(other.node == node.name for other in others)
+        return health, risks, -wishes, cost, order * load(node), order * pods_there, node.name
 
     return [node.name for node in sorted(nodes, key=standing)]

@@ -22,17 +22,20 @@ def winner(items, pod, **variables):
 def test_the_tuned_ranking_equals_the_plain_definition(batch):
     for seed in range(batch * 150, batch * 150 + 150):
         rng, items = worlds.random_world(seed, odds=0.3)
-        chosen = configured(**worlds.random_variables(rng))
+        chosen = configured(consolidate=("on", "off")[seed % 2], **worlds.random_variables(rng))
         cluster = stored(items, chosen).cluster
         suspects = [name for name in sorted(cluster.node_infos) if rng.random() < 0.1]
         for name in suspects:
             cluster.put_node(cluster.node_infos[name].node, Suspicion("its pods crash"))
+        emptying = [name for name in sorted(cluster.node_infos) if rng.random() < 0.2]
+        for name in emptying:
+            cluster.nodes.set_emptying(name, True)
         all_nodes, pods = [host.node for host in cluster.node_infos.values()], list(cluster.pods.values())
         newcomer = parse_pod(replica("a", "new", **worlds.random_options(rng, "a", odds=0.4)))
         offered = set(rng.sample(sorted(cluster.node_infos), rng.randint(1, len(cluster.node_infos))))
 
         for pod in (newcomer, *rng.sample(pods, min(2, len(pods)))):
-            expected = plain_order(pod, all_nodes, pods, chosen, suspects)
+            expected = plain_order(pod, all_nodes, pods, chosen, suspects, emptying)
             ranking = Ranking(cluster, chosen.policy, pod)
             assert [host.node.name for host in sorted(cluster.node_infos.values(), key=ranking.standing)] == expected, (
                 seed

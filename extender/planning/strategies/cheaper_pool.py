@@ -1,4 +1,4 @@
-"""Moves pods to cheaper nodes, node by node: the dearest pool first, and in it the emptiest node first."""
+"""Moves pods into the cheap room that is left: from the dearest pool first, and in it from the emptiest node."""
 
 from extender.planning.equivalent import seniority
 from extender.planning.search import Proposals, Search

@@ -2,7 +2,7 @@
 
 from extender.planning.search import Proposals, Search
 from extender.planning.strategies.worst_first import move_worst_first
-from extender.planning.verdicts import Motive, Move
+from extender.planning.verdicts import GAINS, Move
 
 
 def propose(search: Search) -> Proposals:
@@ -10,4 +10,4 @@ def propose(search: Search) -> Proposals:
 
 
 def _mends(move: Move) -> bool:
-    return move.motive not in (Motive.POOL, Motive.SPREAD)
+    return move.motive not in GAINS
