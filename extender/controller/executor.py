@@ -28,7 +28,6 @@ from extender.planning.workload import Workload
 log = logging.getLogger(__name__)
 
 _RECHECKS_A_PASS = 20
-_OFF_A_SICK_NODE = (Motive.RESCUE, Motive.HEALTH)
 
 
 class Executor:
@@ -74,9 +73,12 @@ class Executor:
                 del self._queue[place]
                 self._outdated.discard(place)
                 continue
+            source = inputs.cluster.node_infos.get(pod.node)
+            if paused and not (rescue or (source and source.fault)):
+                continue
             next_up = rescue or (owner.uid not in seen and owner.uid not in unavailable)
             seen.add(owner.uid)
-            if next_up and place not in self._outdated and (planned.motive in _OFF_A_SICK_NODE or not paused):
+            if next_up and place not in self._outdated:
                 workload = Workload.of(owner, inputs.cluster, inputs.catalog)
                 if is_due(inputs, planned._replace(pod=pod), workload, self._snapshot.recovered_at):
                     rechecks += 1

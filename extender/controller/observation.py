@@ -5,7 +5,7 @@ from extender.model.pods import Pod
 from extender.planning.inputs import PlanInput
 from extender.planning.state import InFlightMove
 from extender.planning.verdicts import Motive
-from extender.planning.workload import Workload, is_serving, proven
+from extender.planning.workload import Workload, is_serving, proven, vouches
 from extender.policy.ranking import Ranking
 
 
@@ -45,9 +45,7 @@ def _replacement(inputs: PlanInput, move: InFlightMove) -> Replacement | None:
     if gain is None and (not bound or len(bound) < len(new)):
         return None
     pod = gain or bound[0]
-    beside = [other for other in replicas if other.node == pod.node and other is not pod]
-    ready_by = inputs.now - inputs.settings.settle_time
-    vouched_for = pod.runs_well and bool(proven(beside, ready_by))
+    vouched_for = not move.surge and is_vouched_for(inputs, pod, replicas)
     ready_since = pod.ready_since if is_serving(pod, cluster) else None
     fault = cluster.node_infos[pod.node].fault
     return Replacement(pod.uid, pod.name, pod.node, gain is not None, ready_since, pod.restarts, vouched_for, fault)
@@ -77,8 +75,13 @@ def _short_by(inputs: PlanInput, workload: Workload, revisions: tuple[str, ...],
     return workload.parent.replicas - have
 
 
+def is_vouched_for(inputs: PlanInput, pod: Pod, replicas: list[Pod]) -> bool:
+    """Whether it runs well beside a replica that has lately proven itself on that node."""
+    beside = (other for other in replicas if other.node == pod.node and other is not pod)
+    return pod.runs_well and any(vouches(other, inputs.now, inputs.settings.settle_time) for other in beside)
+
+
 def proven_and_available(inputs: PlanInput, pods: list[Pod], min_ready: float) -> list[Pod]:
     """Of one controller's pods, those that have proven themselves and have been Ready for `minReadySeconds`."""
-    settle = inputs.settings.settle_time
-    pods = proven(pods, inputs.now - settle if settle else float("inf"))
+    pods = proven(pods, inputs.now, inputs.settings.settle_time)
     return [pod for pod in pods if not min_ready or inputs.now - (pod.ready_since or 0.0) >= min_ready]

@@ -55,7 +55,7 @@ class Replacement(NamedTuple):
     is_gain: bool
     ready_since: float | None = None
     restarts: int = 0
-    vouched_for: bool = False  # Its revision has long been Ready on that node.
+    vouched_for: bool = False  # A replica of its revision has lately proven itself on that node.
     node_fault: str = ""
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from extender.controller.observation import proven_and_available
+from extender.controller.observation import is_vouched_for, proven_and_available
 from extender.controller.state import MOVES_KEPT
 from extender.planning.inputs import PlanInput
 from extender.planning.state import fingerprint
 from extender.planning.verdicts import Motive, Move
-from extender.planning.workload import Workload, workload_pods
+from extender.planning.workload import Workload, vouches, workload_pods
 
 
 def has_free_slot(inputs: PlanInput) -> bool:
@@ -40,24 +40,30 @@ def came_back_from(inputs: PlanInput, move: Move, workload: Workload) -> str | N
     if move.motive is Motive.HEALTH:
         return name
     unchanged = (arrival.replicas, arrival.generation) == (workload.replicas, workload.generation)
-    return name if unchanged and cluster.owners[workload.owner.uid].by_node.get(name, 0) < arrival.count else None
+    # Scaling may have taken the pod, but is no excuse on a node whose health has changed meanwhile.
+    unexplained = unchanged or cluster.node_infos[name].node.changed_at > arrival.at
+    return name if unexplained and cluster.owners[workload.owner.uid].by_node.get(name, 0) < arrival.count else None
 
 
 def _has_proven_replicas(inputs: PlanInput, workload: Workload) -> bool:
     """A replica that crashes again and again is Ready in between, so being Ready is not enough."""
     replicas = inputs.cluster.replicas_of(workload.owner.uid)
     min_ready = workload.controller.min_ready if workload.controller else 0
-    return len(proven_and_available(inputs, replicas, min_ready)) == len(replicas)
+    sure = {pod.uid for pod in proven_and_available(inputs, replicas, min_ready)}
+    others = [pod for pod in replicas if pod.uid not in sure]
+    # Vouching can be wrong, as when a Secret has just changed. So the next pod and these are all that is at stake.
+    return len(others) < max(2, len(replicas) // 4) and all(
+        is_vouched_for(inputs, pod, replicas) and inputs.now - (pod.ready_since or 0.0) >= min_ready for pod in others
+    )
 
 
 def _can_take_another(inputs: PlanInput, name: str) -> bool:
-    """A node that has proven nothing gets only so many pods to prove itself with."""
+    """A node that has proven nothing of late gets only so many pods to prove itself with."""
     if (
         sum(name in (move.target, move.landed_on) for move in inputs.state.in_flight.values())
         < inputs.settings.max_moves
     ):
         return True
-    ready_by = inputs.now - inputs.settings.settle_time
     unproven = {move.replacement for move in inputs.state.in_flight.values()}
     pods = workload_pods(inputs.cluster.node_infos[name])
-    return any(pod.ready_since is not None and pod.ready_since <= ready_by and pod.uid not in unproven for pod in pods)
+    return any(vouches(pod, inputs.now, inputs.settings.settle_time) and pod.uid not in unproven for pod in pods)

@@ -143,7 +143,9 @@ class StateConfigMap:
                     del history[uid]
         state.emptied = {node: state.emptied[node] for node in sorted(state.being_emptied(now))}
         _keep(state.backoffs, _BACKOFFS_KEPT, lambda uid, backoff: exists(uid) or now < backoff.until)
-        _keep(state.node_backoffs, _OTHERS_KEPT, lambda _, backoff: now - backoff.until < _DAY)
+        _keep(
+            state.node_backoffs, _OTHERS_KEPT, lambda _, b: now - b.until < _DAY or b.failed_pod in self._cluster.pods
+        )
         _keep(state.rescues, _OTHERS_KEPT, lambda _, rounds: bool(rounds) and now - rounds[-1] < _DAY)
         for arrivals in state.arrivals.values():
             _keep(arrivals, _ARRIVALS_A_CONTROLLER, lambda node, arrival: now - arrival.at < _DAY and self._is_up(node))
@@ -159,18 +161,22 @@ class StateConfigMap:
         before = state.backoffs.pop(workload.owner.uid, None)
         if before is None or before.template != workload.digest:
             before = Backoff(0, 0.0, workload.digest, [])
-        targets = before.targets
+        targets, is_news = before.targets, True
         if info:
             mark, earlier = fingerprint(info.node), state.node_backoffs.pop(node, None)
             if earlier is None or earlier.fingerprint != mark:
                 earlier = NodeBackoff(0, 0.0, mark)
-            until = now + self._wait_after(earlier.misses)
-            state.node_backoffs[node] = NodeBackoff(earlier.misses + 1, until, mark, failed_pod or earlier.failed_pod)
+            # One spell of ill health sends back all the pods that we ever moved there, and counts once.
+            if is_news := not (marks.get("came_back") and now < earlier.until):
+                until = now + self._wait_after(earlier.misses)
+                earlier = NodeBackoff(earlier.misses + 1, until, mark, failed_pod or earlier.failed_pod)
+            state.node_backoffs[node] = earlier
             targets = [*targets, mark][-_TARGETS_KEPT:]
         until = now + self._wait_after(before.misses)
         backoff = replace(before, misses=before.misses + 1, until=until, targets=targets, off_unhealthy=False)
         state.backoffs[workload.owner.uid] = backoff = replace(backoff, **marks)
-        state.misses.setdefault(workload.top.uid, []).append(round(now))
+        if is_news:
+            state.misses.setdefault(workload.top.uid, []).append(round(now))
         return backoff
 
     def _wait_after(self, earlier_misses: int) -> float:

@@ -36,5 +36,5 @@ def decode(data: object) -> tuple[RebalancerState, dict[str, str]]:
         parts = msgspec.convert(data, _Data)
         state = msgspec.json.decode(parts.state, type=RebalancerState)
         return state, msgspec.json.decode(parts.settings, type=dict[str, str])
-    except (ValueError, RecursionError) as error:
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise UnreadableState(str(error)[:200]) from None

@@ -8,6 +8,7 @@ from extender import metrics
 from extender.clock import Clock
 from extender.controller import surge
 from extender.controller.api import Api
+from extender.controller.phases import Outcome
 from extender.controller.pod_edits import close_surge, edit_pod
 from extender.errors import ApiError
 from extender.model.fields import BadObject, Owner
@@ -53,7 +54,7 @@ class Sweeper:
                 self._failed_at[pod.uid] = self._clock.monotonic()
                 continue
             if undone:
-                metrics.MOVES.labels("undone").inc()
+                metrics.MOVES.labels(Outcome.UNDONE).inc()
                 log.info("move undone", extra={"pod": pod.key})
                 about = Owner("Pod", pod.name, pod.uid)
                 self._api.event(pod.shape.namespace, about, "MoveUndone", f"{pod.name} is back in its ReplicaSet")

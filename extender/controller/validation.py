@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from extender.controller.api import Api
 from extender.model import kinds, selectors
-from extender.model.fields import BadObject, Json
+from extender.model.fields import BadObject, Json, controller_of, parser
 from extender.model.nodes import parse_node
 from extender.model.pods import UNFINISHED, Pod, parse_pod
 from extender.model.workloads import parse_controller
@@ -65,7 +65,8 @@ async def confirm_replicas(api: Api, cluster: Cluster, workload: Workload) -> di
     else:
         raise CacheBehind(f"the {owner.kind} {owner.name}")
     listed = await api.pods(namespace, {"labelSelector": str(selector), "fieldSelector": UNFINISHED})
-    live = {pod.uid: pod async for pod in _parsed(listed) if pod.shape.owner == owner and not pod.terminating}
+    owned = (raw for raw in listed if _read(parser(controller_of), raw["metadata"]) == owner)
+    live = {pod.uid: pod async for pod in _parsed(owned) if not pod.terminating}
     if live != {pod.uid: pod for pod in cached}:
         raise CacheBehind(f"the pods of {owner.name}")
     return {raw["metadata"]["uid"]: raw for raw in listed if raw["metadata"]["uid"] in live}

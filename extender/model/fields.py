@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
+import msgspec
+
 from extender.model.kinds import CONTROLLERS
 
 Json = dict[str, Any]
@@ -36,7 +38,7 @@ def parser(parse: Callable[_P, _T]) -> Callable[_P, _T]:
             return parse(*args, **kwargs)
         except KeyError as error:
             raise BadObject(f"the field {error} is missing") from error
-        except ValueError as error:
+        except (ValueError, msgspec.DecodeError) as error:
             raise BadObject(str(error)[:200]) from error
         except (TypeError, AttributeError, LookupError, ArithmeticError, RecursionError) as error:
             raise BadObject(f"a field has the wrong type ({str(error)[:200]})") from error

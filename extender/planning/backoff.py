@@ -17,8 +17,9 @@ def workload_backoff(inputs: PlanInput, workload: Workload, target: NodeInfo, *,
     backoff = inputs.state.backoffs.get(workload.owner.uid)
     if backoff is None or backoff.template != workload.digest:
         return None
-    if workload.replicas < backoff.short_of:
-        return Block.NOT_RECREATED, f"its {workload.owner.kind} did not replace the last pod that we evicted"
+    replicas = inputs.cluster.replicas_of(workload.owner.uid) if workload.replicas < backoff.short_of else ()
+    if replicas and all(pod.created < backoff.until for pod in replicas):
+        return Block.NOT_RECREATED, f"its {workload.owner.kind} has made no pod since we last evicted one"
     exempt = off_unhealthy and not backoff.off_unhealthy
     enough = _COMEBACKS_TO_STOP_ON_UNHEALTHY if exempt else MISSES_TO_STOP
     if backoff.misses >= enough and fingerprint(target.node) in backoff.targets:
@@ -31,14 +32,14 @@ def workload_backoff(inputs: PlanInput, workload: Workload, target: NodeInfo, *,
 
 
 def node_backoff(inputs: PlanInput, target: NodeInfo, *, off_unhealthy: bool) -> Refusal | None:
-    """A move off an unhealthy node keeps only off a target on which replacements have failed."""
+    """A move off an unhealthy node keeps only off a target on which a replacement has just failed."""
     name = target.node.name
     backoff = inputs.state.node_backoffs.get(name)
     if backoff is None or (off_unhealthy and not backoff.failed_pod) or backoff.fingerprint != fingerprint(target.node):
         return None
     landing = f"its replacement would land on {name}"
     failed = inputs.cluster.pods.get(backoff.failed_pod)
-    if failed and not failed.terminating:
+    if failed and not failed.terminating and not off_unhealthy:
         ready_by = inputs.now - inputs.settings.settle_time
         later = (pod for pod in target.pods if pod.created >= failed.created)
         if not any(pod.ready_since is not None and pod.ready_since <= ready_by for pod in later):

@@ -68,6 +68,8 @@ class DisruptionChecks:
         if uid in inputs.refused:
             return Block.REFUSED, f"the API server refused its last move: {inputs.refused[uid]}"
         latest = max(cluster.replicas_of(uid), key=lambda pod: pod.ready_since or 0.0)
+        if latest.restarts and 0 <= inputs.now - (latest.ready_since or 0.0) < inputs.settings.settle_time:
+            return Block.NOT_READY, f"its replica {latest.name} has restarted, and has yet to prove itself again"
         return self._clock_ahead(latest.node, latest.ready_since or 0.0)
 
     def _clock_ahead(self, node: str, reported: float) -> Refusal | None:

@@ -98,7 +98,8 @@ class MoveEvaluator:
         before, after = ranking.grounds(source), ranking.grounds(target)
         saving = before[-1] - after[-1]
         gains = to_beat is None or (after < before and ranking.merit(target) < to_beat)
-        if loss := objections.loss(own, there, target) or (None if gains else "is no better"):
+        loss = objections.loss(own, there, target, must_leave=bool(broken_rule or source.fault))
+        if loss := loss or (None if gains else "is no better"):
             return Stay(pod, Block.NO_GAIN, f"its replacement would land on {name}, which {loss}")
         if broken_rule:
             motive, reason = Motive.CONSTRAINT, broken_rule
@@ -156,7 +157,7 @@ class MoveEvaluator:
         """The policy's winner for the replacement, if it beats the pod's own node."""
         winner = ranking.best(fit.likely, allows=fit.allows, better_than=own)
         forbidden, node_infos = fit.inter_pod.own, self.inputs.cluster.node_infos
-        if winner and broken(forbidden, winner.node) and workload.owner.kind != "StatefulSet":
+        if winner and broken(forbidden, winner.node) and not workload.owner.kind.startswith("StatefulSet"):
             # The replacement is created while the old pod is still stopping, and its anti-affinity shuts the winner.
             # Only if it shuts every node does the replacement wait for the winner.
             def not_forbidden(name: str) -> bool:

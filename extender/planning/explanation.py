@@ -7,7 +7,7 @@ from extender.planning.evaluator import MoveEvaluator
 from extender.planning.inputs import PlanInput
 from extender.planning.planner import make_plan
 from extender.planning.protections import protection
-from extender.planning.verdicts import Move
+from extender.planning.verdicts import Block, Move
 from extender.policy.fit import Fit
 from extender.policy.ranking import Ranking, Terms
 from extender.policy.scope import left_alone
@@ -43,7 +43,9 @@ def explain(inputs: PlanInput, pod: Pod) -> Explanation:
         plan = make_plan(inputs)
         if move := next((move for move in plan.moves if move.pod.uid == pod.uid), None):
             return Explanation(ranked, ruled_out, move, move.reason)
-        reason = next((stay.reason for stay in plan.stays if stay.pod.uid == pod.uid), reason)
+        if stay := next((stay for stay in plan.stays if stay.pod.uid == pod.uid), None):
+            overtaken = plan.moves and stay.block is Block.NO_FIT and ranked[0][0].node.name != pod.node
+            reason = "after the plan's other moves, " * bool(overtaken) + stay.reason
     return Explanation(ranked, ruled_out, None, reason)
 
 
@@ -72,6 +74,8 @@ def _no_grounds(ranking: Ranking, ranked: list[tuple[NodeInfo, Terms]], pod: Pod
         term = "by a PreferNoSchedule taint"
     elif there.pod_preferences > own.pod_preferences:
         term = "by the pod's preferences about other workloads"
+    elif own.full and not there.full:
+        term = f"because {pod.node} is full once pods without requests count"
     else:
         term = "by load" if there.load != own.load else "by a tie-break"
     return f"{above} only {term}, which is never a reason to evict a pod"

@@ -13,14 +13,16 @@ from extender.state.nodes import NodeInfo
 FULL = "is full, counting 100m and 200Mi for each container that has no request"
 
 
-def loss(own: Terms, there: Terms, target: NodeInfo) -> str | None:
-    """What the pod would lose there, of the things that are never a reason to move."""
+def loss(own: Terms, there: Terms, target: NodeInfo, *, must_leave: bool = False) -> str | None:
+    """What the pod would lose there. No preference keeps a pod that breaks a rule, or is on an unhealthy node."""
+    if any(taint.key == DELETION_CANDIDATE for taint in target.node.soft_taints):
+        return "the autoscaler means to remove"
+    if must_leave:
+        return None
     if there.taint_preferences < own.taint_preferences:
         return "has a PreferNoSchedule taint that the pod does not tolerate"
     if there.pod_preferences < own.pod_preferences or there.sibling_preferences < own.sibling_preferences:
         return "meets less of the pod's preferred pod affinity, anti-affinity or spread"
-    if any(taint.key == DELETION_CANDIDATE for taint in target.node.soft_taints):
-        return "the autoscaler means to remove"
     return None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from extender.model.nodes import HOSTNAME
 from extender.model.pods import Pod
 from extender.planning.inputs import PlanInput
 from extender.planning.verdicts import Steps
@@ -17,7 +18,8 @@ class _Queue:
         self.fit = fit
         self.unseated: list[Pod] = []
         self.ours = spec.scheduler in inputs.settings.scheduler_names
-        self.one_a_node = bool(spec.anti_affinity or spec.hard_spread or pod.shape.rules.cap)
+        apart = (term for term in spec.anti_affinity if term.topology_key == HOSTNAME)
+        self.one_a_node = pod.shape.rules.cap == 1 or any(inputs.cluster.selects(term, pod.shape) for term in apart)
         groups = sorted(inputs.cluster.nodes.groups(), key=lambda group: group.pool)
         names = (name for group in groups if fit.likely(group) for name in list(group.names))
         self.nodes: Iterator[NodeInfo] = (infos[name] for name in names if not fit.refusal(infos[name]))
@@ -50,8 +52,11 @@ class PendingPods:
         """A pod that needs the room which a move would take. The `expected` replacements need theirs too."""
         seated = self._seats.get(target.node.name, [])
         # Room that the plan has freed may be the first that a pod without a seat could use.
-        fixed = [pod for q in self._queues.values() if q.unseated and not q.fit.refusal(target) for pod in q.unseated]
-        fixed += expected
+        fixed = list(expected)
+        for queue in self._queues.values():
+            if queue.unseated and not queue.fit.refusal(target):
+                has_one = queue.one_a_node and any(self._queue(pod) is queue for pod in seated)
+                fixed += queue.unseated[: not has_one] if queue.one_a_node else queue.unseated
         for pod in [pod for pod in seated if not pod.nominated]:
             if fit.crowds_out(target, seated + fixed) and self._find_seat(pod, instead_of=target):
                 seated.remove(pod)

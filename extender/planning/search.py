@@ -109,7 +109,7 @@ class Search:
             self.claimed[uid] = None
             self.rounds_moved.setdefault(uid, set()).add(self._round)
             ready_since = None if move.motive is Motive.RESCUE else self.inputs.now
-            self._simulation.put(move.replacement._replace(ready_since=ready_since, setback=None))
+            self._simulation.put(move.replacement._replace(ready_since=ready_since, setback=None, restarts=0))
             self.evaluator.note_made(move)
             self.freed.add(source.group)
 

@@ -8,8 +8,10 @@ from extender.model.pods import REVISION_HASH, Pod, Shape
 from extender.model.workloads import Controller, Template
 from extender.planning.verdicts import Block, Refusal
 from extender.state.catalog import Catalog
-from extender.state.cluster import Cluster
+from extender.state.cluster import Cluster, Replicas
 from extender.state.nodes import NodeInfo
+
+_VOUCHES_FOR = 3600.0
 
 
 class Workload(NamedTuple):
@@ -19,12 +21,15 @@ class Workload(NamedTuple):
     controller: Controller | None  # None if we cannot see it.
     parent: Controller | None  # The Deployment.
     replicas: int  # Desired; failing a controller to say, live.
+    revision: str = ""  # Of its pods, where we cannot see its template.
 
     @classmethod
     def of(cls, owner: Owner, cluster: Cluster, catalog: Catalog) -> "Workload":
         controller = catalog.controller(owner)
         if controller is None:
-            return cls(owner, None, None, cluster.owners[owner.uid].live if owner.uid in cluster.owners else 0)
+            replicas = cluster.owners.get(owner.uid) or Replicas()
+            revision = max((shape.labels.get(REVISION_HASH, "") for shape in replicas.shapes), default="")
+            return cls(owner, None, None, replicas.live, revision)
         return cls(owner, controller, catalog.controller(controller.owner), controller.replicas)
 
     @property
@@ -43,7 +48,7 @@ class Workload(NamedTuple):
 
     @property
     def digest(self) -> str:
-        return self.template.digest if self.template else ""
+        return self.template.digest if self.template else self.revision
 
     @property
     def generation(self) -> int:
@@ -85,12 +90,16 @@ def is_serving(pod: Pod, cluster: Cluster) -> bool:
     return pod.ready_since is not None and not pod.terminating and info is not None and info.node.trouble != "NotReady"
 
 
-def proven(pods: list[Pod], ready_by: float) -> list[Pod]:
-    """Of one controller's pods, those that were Ready by that time, or run well beside one that was."""
-    ready = [pod for pod in pods if pod.ready_since is not None]
-    long_ready = {pod.uid: pod.node for pod in ready if (pod.ready_since or 0.0) <= ready_by}
-    nodes = set(long_ready.values())
-    return [pod for pod in ready if pod.uid in long_ready or (pod.runs_well and pod.node in nodes)]
+def vouches(pod: Pod, now: float, settle_time: float) -> bool:
+    """Whether the pod shows that new pods work on its node. One that started long ago says nothing of that."""
+    return pod.ready_since is not None and settle_time <= now - pod.ready_since < settle_time + _VOUCHES_FOR
+
+
+def proven(pods: list[Pod], now: float, settle_time: float) -> list[Pod]:
+    """Of one controller's pods, those that have been Ready for the settle time."""
+    return [
+        pod for pod in pods if pod.ready_since is not None and (not settle_time or now - pod.ready_since >= settle_time)
+    ]
 
 
 def workload_pods(info: NodeInfo) -> list[Pod]:

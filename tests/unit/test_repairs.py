@@ -2,6 +2,7 @@
 
 import pytest
 
+from extender.model.fields import micro_time
 from extender.planning import planner
 from extender.planning.explanation import explain
 from extender.planning.verdicts import Command
@@ -227,3 +228,34 @@ def test_equivalent_pods_are_told_apart_by_the_neighbours_on_their_node():
     rule = {"affinity": objects.away_from("noisy", required=True, topology=HOSTNAME)}
     made = plan(THREE, nodes("n4"), replicas("web", {"n1": 1, "n2": 1, "n3": 1}, **rule), replicas("noisy", {"n3": 1}))
     assert routes(made) == [("n3", "n4")]
+
+
+def test_no_preference_keeps_a_pod_where_it_breaks_a_hard_rule():
+    apart = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": HOSTNAME}
+    shunned = nodes("n2", taints=[objects.taint("soft", "PreferNoSchedule")])
+    made = plan(
+        nodes("n1"), shunned, replicas("web", {"n1": 2}, affinity={"podAntiAffinity": {worlds.REQUIRED: [apart]}})
+    )
+    assert routes(made) == [("n1", "n2")]
+
+
+def test_pending_pods_that_keep_apart_reserve_one_seat_a_node_however_many_they_are():
+    apart = {"labelSelector": {"matchLabels": {"app": "batch"}}, "topologyKey": HOSTNAME}
+    options = {"schedulerName": "volcano", "affinity": {"podAntiAffinity": {worlds.REQUIRED: [apart]}}}
+    waiting = [replica("batch", f"batch-{at}", **options) for at in range(8)]
+    assert len(plan(nodes("s1", "s2", "d1"), replicas("web", {"d1": 2}), waiting).moves) == 2
+
+
+def test_a_replica_that_keeps_restarting_is_the_stated_reason_why_its_workload_stays():
+    pods = replicas("web", {"d1": 2})
+    pods[0]["status"]["conditions"][0]["lastTransitionTime"] = micro_time(worlds.NOW - 30)
+    pods[0]["status"]["containerStatuses"] = [{"restartCount": 7}]
+    made = plan(nodes("s1", "s2", "d1"), pods)
+    assert made.moves == [] and all("web-0 has restarted" in stay.reason for stay in made.stays) and made.stays
+
+
+def test_explain_says_when_it_is_the_plans_other_moves_that_take_the_room_in_its_table():
+    inputs = situation([*nodes("s1", cpu=2), *nodes("d1"), *replicas("web", {"d1": 4})])
+    found = explain(inputs, inputs.cluster.pods["uid-web-3"])
+    assert found.ranked[0][0].node.name == "s1"
+    assert found.reason.startswith("after the plan's other moves, it fits on no better node")
