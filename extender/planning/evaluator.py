@@ -111,7 +111,8 @@ class MoveEvaluator:
         packs = consolidating and not (gains and target.group.pool < source.group.pool)
         if packs and (refusal := objections.bad_packing(own, there, source, target, cluster.nodes.on_demand)):
             return Stay(pod, *refusal)
-        if loss := objections.loss(own, there, target) or (None if gains or packs else "is no better"):
+        loss = objections.loss(own, there, target, must_leave=bool(broken_rule or source.fault))
+        if loss := loss or (None if gains or packs else "is no better"):
             return Stay(pod, Block.NO_GAIN, f"its replacement would land on {name}, which {loss}")
         if packs:
             motive, reason = Motive.CONSOLIDATE, f"consolidation: {pod.node} can go, and {name} stays anyway"
@@ -193,7 +194,7 @@ class MoveEvaluator:
         """The policy's winner for the replacement, if it beats the pod's own node."""
         winner = ranking.best(fit.likely, allows=fit.allows, better_than=own)
         forbidden, node_infos = fit.inter_pod.own, self.inputs.cluster.node_infos
-        if winner and broken(forbidden, winner.node) and workload.owner.kind != "StatefulSet":
+        if winner and broken(forbidden, winner.node) and not workload.owner.kind.startswith("StatefulSet"):
             # The replacement is created while the old pod is still stopping, and its anti-affinity shuts the winner.
             # Only if it shuts every node does the replacement wait for the winner.
             def not_forbidden(name: str) -> bool:

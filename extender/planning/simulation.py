@@ -47,7 +47,7 @@ class Simulation:
             self._cluster.put_node(node)
         for move in command.moves:
             ready_since = None if move.motive is Motive.RESCUE else now
-            self.put(move.replacement._replace(ready_since=ready_since, setback=None))
+            self.put(move.replacement._replace(ready_since=ready_since, setback=None, restarts=0))
         self.mark(command.empties)
 
     def resume(self, inputs: PlanInput) -> None:
