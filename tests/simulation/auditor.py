@@ -1,0 +1,242 @@
+"""Holds Evenkeel to docs/promises.md.
+
+It sees the world, what the kubelets are about to do, and Evenkeel's requests and Events. It reads neither the ConfigMap
+nor the cache, and calls none of the product's logic.
+"""
+
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from extender.sandbox.objects import app_of, condition_of, is_live, is_ready, name_of, node_of
+from tests.simulation.kubelets import under_pressure
+from tests.simulation.virtual_time import DAY, HOUR
+from tests.simulation.world import controller_of, uid_of
+
+# From Evenkeel's last reads to the arrival of its request. What changes in between cannot be seen.
+_WINDOW = 1.0
+_ROUNDING = 2.0  # Kubernetes' timestamps are whole seconds.
+
+
+class BrokenPromise(AssertionError):
+    pass
+
+
+@dataclass
+class Move:
+    """A running pod that Evenkeel has evicted or released."""
+
+    at: float
+    app: str
+    pod: str
+    source: str
+    surge: bool
+    off_sick_node: bool
+    size: int
+    generation: int
+    siblings: set[str]
+    open: bool = True  # Its workload is surely still a pod short, or has one too many.
+
+
+class Event(NamedTuple):
+    at: float
+    app: str
+    reason: str
+    note: str
+
+
+class Auditor:
+    def __init__(self, world, settings, kubelets):
+        self.moves, self.events, self.counts = [], [], Counter()
+        self.fewest_ready = {}  # By workload, since Evenkeel first touched it.
+        self.last_touch = 0.0
+        self._world, self._settings, self._kubelets = world, settings, kubelets
+        self._latest = {}  # By workload, its last move,
+        self._spare = defaultdict(lambda: deque(maxlen=20))  # the times at which `_spare_replicas` changed,
+        self._backing_off = {}  # and its last miss, with the template that it had.
+        self._vouched_for, self._misses = set(), []
+        self._rescue_rounds, self._put_back_at = defaultdict(list), {}
+        self._created_at, self._pressed_at = {}, {}
+        world.watch("Pod", self._on_pod)
+        world.watch("Node", self._on_node)
+        world.watch("Deployment", self._on_deployment)
+
+    def requested(self, replica, pod):
+        """A request to evict or release the pod is being sent."""
+        self._require(replica.leading, "only the holder of the Lease moves pods", pod)
+        broken = any(watch.problem for watch in replica.watches.values())
+        self._require(not broken, "nothing is evicted on the word of a stale cache", pod)
+
+    def evicting(self, pod):
+        self._touch(pod, "evictions")
+        if _is_released(pod):
+            self._require(self._most_spare(app_of(pod)) >= is_ready(pod), "a surge costs no replica", pod)
+        elif pod["status"]["phase"] == "Pending":
+            self._rescuing(pod)
+        else:
+            self._moving(pod, surge=False)
+        self._spare[app_of(pod)].clear()  # Our own doing is never too recent to be seen.
+
+    def releasing(self, pod):
+        self._touch(pod, "surges")
+        strategy = self._world.get("Deployment", app_of(pod))["spec"]["strategy"]
+        allowed = self._settings.surge != "off" and strategy.get("type") != "Recreate"
+        self._require(allowed, "a surge never starts where two copies must not run", pod)
+        budget = self._world.get("PodDisruptionBudget", app_of(pod))
+        self._require(not budget or budget["spec"].get("maxUnavailable") != 0, "a surge honours the PDB", pod)
+        self._moving(pod, surge=True)
+
+    def told(self, app, reason, note):
+        self.events.append(Event(self._world.now, app, reason, note))
+        if reason == "MoveMissed":
+            self.counts["misses"] += 1
+            self._misses.append(self.events[-1])
+            if "backing off" in note:
+                self._backing_off[app] = self._world.now, self._template(app)
+
+    def check_at_rest(self):
+        for pod in filter(is_live, self._world.all("Pod")):
+            self._require(not _is_released(pod), "every surge is finished or undone", pod)
+
+    def _touch(self, pod, count):
+        self.counts[count] += 1
+        self.last_touch = self._world.now
+        self.fewest_ready.setdefault(app_of(pod), self._ready(app_of(pod)))
+        opted_in = pod["metadata"]["annotations"].get("evenkeel/rebalance") == "on"
+        recreated = self._world.get("Deployment", app_of(pod)) or (controller_of(pod) and opted_in)
+        self._require(recreated, "only pods that a controller will recreate are moved", pod)
+
+    def _moving(self, pod, *, surge):
+        now, app, settings = self._world.now, app_of(pod), self._settings
+        self._require(self._most_spare(app) >= 0, "a move or a fault costs a workload one replica at most", pod)
+        siblings = self._world.pods_of(app)
+        self._require(not any(map(_is_released, siblings)), "a workload makes one move at a time", pod)
+        others = sum(move.open and now - move.at < settings.move_timeout - _WINDOW for move in self._latest.values())
+        self._require(others < settings.max_moves, "at most EVENKEEL_MAX_MOVES are in flight", pod)
+
+        deployment, sick = self._world.get("Deployment", app), self._may_be_sick(node_of(pod))
+        generation = deployment["metadata"]["generation"] if deployment else 0
+        move = Move(now, app, name_of(pod), node_of(pod), surge, sick, self._size(app), generation, set())
+        move.siblings.update(map(uid_of, siblings))
+        if sick:
+            self._backing_off.pop(app, None)
+        else:
+            self._check_limits(move, pod)
+        self.counts["moves"] += 1
+        self.moves.append(move)
+        self._latest[app] = move
+
+    def _check_limits(self, move, pod):
+        """These do not hold for a move off a sick node."""
+        since = move.at - HOUR + _ROUNDING
+        made = sum(each.app == move.app and each.at > since for each in self.moves)
+        self._require(made < 2 * move.size, "a workload gets at most twice its replicas in moves an hour", pod)
+        missed_at, template = self._backing_off.get(move.app, (-DAY, None))
+        waited = move.at - missed_at > self._settings.backoff - _WINDOW or template != self._template(move.app)
+        self._require(waited, "a miss backs its workload off", pod)
+        misses = [miss.app for miss in self._misses if miss.at > since]
+        self._require(len(misses) < 5 or len(set(misses)) < 3, "many misses pause all moves", pod)
+
+    def _rescuing(self, pod):
+        self.counts["rescues"] += 1
+        self._require(node_of(pod) in self._kubelets.was_faulty, "only pods on a faulty node are rescued", pod)
+        now, rounds = self._world.now, self._rescue_rounds[controller_of(pod)["uid"]]
+        if not rounds or self._created_at[uid_of(pod)] > rounds[-1]:
+            rounds.append(now)
+        self._require(sum(now - at < DAY for at in rounds) <= 3, "a controller gets three rounds of rescues a day", pod)
+
+    def _on_pod(self, old, new):
+        pod, now = new or old, self._world.now
+        app, move = app_of(pod), self._latest.get(app_of(pod))
+        self._created_at.setdefault(uid_of(pod), now)
+        self._note_spare(app)
+        if move is None or old is None or not is_live(old):
+            return
+        self.fewest_ready[app] = min(self.fewest_ready[app], self._ready(app))
+        goes = new is None or not is_live(new)
+        if not move.surge:
+            move.open &= uid_of(pod) in move.siblings or not (goes or is_ready(pod))
+        elif name_of(pod) == move.pod:
+            self._require(pod["metadata"].get("ownerReferences"), "a surge's pod always has an owner", pod)
+            move.open &= not goes and _is_released(pod)
+            if _is_released(old) and not _is_released(pod):
+                self._put_back_at[app] = now
+        if move.surge and goes and now - self._put_back_at.get(app, -DAY) < _WINDOW:
+            self._check_undoing(move, old)
+
+    def _check_undoing(self, move, surplus):
+        """The ReplicaSet has its old pod back, and deletes one."""
+        unchanged = self._world.get("Deployment", move.app)["metadata"]["generation"] == move.generation
+        new = [pod for pod in self._world.pods_of(move.app) if uid_of(pod) not in move.siblings]
+        if unchanged and uid_of(surplus) in move.siblings and self._is_sound(surplus, []) and len(new) == 1:
+            self._require(self._is_sound(new[0], []), "a surge that is undone costs no replica", surplus)
+
+    def _on_node(self, old, new):
+        if old and under_pressure(old):
+            self._pressed_at[name_of(old)] = self._world.now
+
+    def _on_deployment(self, old, new):
+        if old and new and old["spec"] != new["spec"]:
+            self._note_spare(name_of(new))
+            if move := self._latest.get(name_of(new)):
+                move.open = False
+
+    def _note_spare(self, app):
+        self._spare[app].append((self._world.now, self._spare_replicas(app)))
+
+    def _most_spare(self, app):
+        """The most that Evenkeel can have seen in its last read."""
+        most = self._spare_replicas(app)
+        for at, spare in reversed(self._spare[app]):
+            most = max(most, spare)
+            if self._world.now - at > _WINDOW:
+                break
+        return most
+
+    def _spare_replicas(self, app):
+        pods = self._world.pods_of(app)
+        return sum(self._is_sound(pod, pods) for pod in pods) - self._size(app)
+
+    def _is_sound(self, pod, siblings):
+        """Ready, and not about to show a fault that waiting for the settle time would have shown."""
+        lasts, settle_time = self._kubelets.doomed.get(uid_of(pod)), self._settings.settle_time - _ROUNDING
+        if not is_ready(pod) or lasts is None or lasts > settle_time:
+            return is_ready(pod)
+        # The stated exception: there is no wait beside a pod of the same revision that has long been Ready.
+        for other in siblings:
+            alike = node_of(other) == node_of(pod) and controller_of(other) == controller_of(pod)
+            if alike and is_ready(other) and self._ready_for(other) > settle_time:
+                self._vouched_for.add(uid_of(pod))
+        return uid_of(pod) in self._vouched_for and not pod["status"]["containerStatuses"][0]["restartCount"]
+
+    def _ready_for(self, pod):
+        since = datetime.fromisoformat(condition_of(pod, "Ready")["lastTransitionTime"])
+        return self._world.clock.now() - since.timestamp()
+
+    def _may_be_sick(self, node):
+        pressed = self._world.now - self._pressed_at.get(node, -DAY) < _WINDOW
+        return pressed or under_pressure(self._world.get("Node", node)) or node in self._kubelets.was_faulty
+
+    def _ready(self, app):
+        return sum(map(is_ready, self._world.pods_of(app)))
+
+    def _size(self, app):
+        """Without a Deployment to say, it is as large as it was at its first move."""
+        if deployment := self._world.get("Deployment", app):
+            return deployment["spec"]["replicas"]
+        return self._latest[app].size if app in self._latest else len(self._world.pods_of(app))
+
+    def _template(self, app):
+        deployment = self._world.get("Deployment", app)
+        return deployment and deployment["spec"]["template"]
+
+    def _require(self, holds, promise, pod):
+        if not holds:
+            story = [f"{at:9.2f} {app} {reason}: {note}" for at, app, reason, note in self.events[-12:]]
+            where = f"{promise}: broken at {self._world.now:.2f} by {name_of(pod)} on {node_of(pod)}"
+            self._world.fail(BrokenPromise("\n".join([where, *story])))
+
+
+def _is_released(pod):
+    return "evenkeel/surge" in pod["metadata"]["annotations"]

@@ -1,0 +1,175 @@
+"""Draws a cluster, its settings and a few bad hours from a seed."""
+
+import asyncio
+import random
+from collections import Counter
+
+from extender.sandbox.objects import is_live, name_of
+from tests.simulation.kubelets import WELL, Fault
+from tests.simulation.simulation import Simulation
+from tests.simulation.virtual_time import HOUR, MINUTE
+
+STORM = 2 * HOUR
+_BUDGETS = [None] * 6 + [{"maxUnavailable": 1}] * 3 + [{"minAvailable": 1}, {"maxUnavailable": 0}]
+
+
+def live_through(seed):
+    """Hours of disturbances, and then hours with none until the cluster is quiet. Returns what was counted."""
+    rng = random.Random(seed)
+    with Simulation(seed, **_variables(rng)) as sim:
+        _populate(sim, rng)
+        sim.install()
+        began, storm = sim.world.now, sim.world.spawn(_storm(sim, rng))
+        try:
+            sim.run(STORM)
+            storm.cancel()
+            sim.run_until_quiet()
+        except Exception as error:
+            error.add_note(f"To repeat it: tests.simulation.draw.live_through({seed})")
+            raise
+        return sim.auditor.counts + Counter(hours=(sim.world.now - began) / HOUR)
+
+
+def _variables(rng):
+    return {
+        "surge": rng.choice(["on", "on", "off", "annotated"]),
+        "max_moves": rng.choice([1, 2, 5]),
+        "settle_time": rng.choice(["1m", "1m", "2m"]),
+        "move_timeout": rng.choice(["2m", "5m", "10m"]),
+        "start_timeout": rng.choice(["1m", "3m"]),
+        "backoff": rng.choice(["1m", "5m"]),
+        "rebalance_interval": rng.choice(["10s", "30s", "1m", "1m"]),
+        "deletion_cost": rng.choice(["on", "off", "off", "off"]),
+    }
+
+
+def _populate(sim, rng):
+    for number in range(rng.randint(2, 3)):
+        sim.add_nodes(f"d{number}", cpu=rng.choice([8, 16]), zone=rng.choice("ab"))
+    for number in range(rng.randint(2, 4)):
+        sim.deploy(
+            f"app{number}",
+            rng.randint(1, 4),
+            cpu=rng.choice([0.5, 1]),
+            budget=rng.choice(_BUDGETS),
+            strategy={"type": "Recreate"} if rng.random() < 0.1 else None,
+            annotations={"evenkeel/rebalance": "surge"} if rng.random() < 0.15 else None,
+        )
+    if rng.random() < 0.2:
+        sim.add_pod("bare", cpu=0.5)
+        for number in range(2):
+            sim.add_pod(f"job-{number}", app="job", owner_kind="Job", cpu=0.5)
+
+
+async def _storm(sim, rng):
+    """Some disturbances come by the clock. Others follow a move, where they can do most harm."""
+    a_node_joins(sim, rng)
+    while True:
+        moves, until = len(sim.auditor.moves), sim.world.now + rng.expovariate(1 / (10 * MINUTE))
+        while sim.world.now < until and len(sim.auditor.moves) == moves:
+            await asyncio.sleep(10)
+        rng.choices(list(DISTURBANCES), list(DISTURBANCES.values()))[0](sim, rng)
+
+
+def _fault(rng):
+    if (kind := rng.random()) < 0.3:
+        return Fault(starts_nothing=True)
+    if kind < 0.65:
+        return Fault(crashes_after=rng.choice([5, 30, 30, 50, 110, 600]))
+    return Fault(memory_for=rng.randint(0, 2), pressure_after=rng.choice([40, 200]), sheds_pods=rng.random() < 0.3)
+
+
+def _any_app(sim, rng):
+    """More often than not, the one that moved last."""
+    if sim.auditor.moves and rng.random() < 0.6:
+        return sim.auditor.moves[-1].app
+    return name_of(rng.choice(sim.world.all("Deployment")))
+
+
+def _any_node(sim, rng):
+    return name_of(rng.choice(sim.world.all("Node")))
+
+
+def a_node_joins(sim, rng):
+    if (count := len(sim.world.all("Node"))) < 7:
+        fault = _fault(rng) if rng.random() < 0.6 else WELL
+        sim.add_nodes(f"{rng.choice('sssd')}{count}", cpu=rng.choice([2, 4, 8]), zone=rng.choice("ab"), fault=fault)
+
+
+def a_node_goes_bad(sim, rng):
+    sim.kubelets.set_fault(_any_node(sim, rng), _fault(rng))
+
+
+def a_node_is_mended(sim, rng):
+    if faulty := [name for name, fault in sim.kubelets.faults.items() if fault != WELL]:
+        sim.kubelets.set_fault(rng.choice(faulty), WELL)
+
+
+def the_scheduler_refuses_a_node(sim, rng):
+    sim.scheduler.refused = {_any_node(sim, rng)} if rng.random() < 0.6 else set()
+    sim.scheduler.wake()
+
+
+def a_workload_is_scaled(sim, rng):
+    sim.scale(_any_app(sim, rng), rng.choice([-2, -1, -1, 1, 1, 2]))
+
+
+def a_workload_is_rolled(sim, rng):
+    sim.roll_out(_any_app(sim, rng))
+
+
+def a_pod_fails(sim, rng):
+    if pods := list(filter(is_live, sim.world.pods_of(_any_app(sim, rng)))):
+        rng.choice([sim.kubelets.crash, sim.world.terminate])(rng.choice(pods))
+
+
+def evenkeel_restarts(sim, rng):
+    if sim.evenkeel.replica and rng.random() < 0.5:
+        sim.evenkeel.kill_after(rng.choice(["write", "patch", "evict"]))
+    else:
+        sim.evenkeel.restart(down_for=rng.choice([2, 30, 400]))
+
+
+def the_leader_changes(sim, rng):
+    if sim.evenkeel.replica and rng.random() < 0.7:
+        sim.evenkeel.freeze_after(rng.choice(["list", "write", "patch", "evict"]))
+    else:
+        sim.evenkeel.hand_over()
+
+
+def a_watch_is_late(sim, rng):
+    if replica := sim.evenkeel.replica:
+        watch = replica.watches[rng.choice(["Pod", "Pod", "Node", "ReplicaSet", "Deployment", "PodDisruptionBudget"])]
+        watch.lag = rng.choice([2, 15, 40])
+        sim.world.later(rng.uniform(1, 10) * MINUTE, setattr, watch, "lag", 0.02)
+        rng.choice([a_pod_fails, a_workload_is_scaled, a_node_joins])(sim, rng)
+
+
+def a_watch_breaks(sim, rng):
+    if replica := sim.evenkeel.replica:
+        watch = replica.watches[rng.choice(["Pod", "Node", "ReplicaSet"])]
+        watch.cut()
+        sim.world.later(rng.choice([5, 20, 70]), watch.mend)
+
+
+def the_api_server_fails(sim, rng):
+    if replica := sim.evenkeel.replica:
+        replica.api.error_rate = rng.choice([0.1, 0.3, 1.0])
+        sim.world.later(rng.uniform(0.5, 4) * MINUTE, setattr, replica.api, "error_rate", 0.0)
+
+
+# With their weights.
+DISTURBANCES = {
+    a_node_joins: 3,
+    a_node_goes_bad: 2,
+    a_node_is_mended: 2,
+    the_scheduler_refuses_a_node: 1,
+    a_workload_is_scaled: 4,
+    a_workload_is_rolled: 1,
+    a_pod_fails: 1,
+    evenkeel_restarts: 2,
+    the_leader_changes: 2,
+    a_watch_is_late: 2,
+    a_watch_breaks: 1,
+    the_api_server_fails: 2,
+}

@@ -1,0 +1,162 @@
+"""Evenkeel's processes, wired as `evenkeel serve` wires them. Only the watches and the Lease are stand-ins."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+
+from extender.controller.loop import Rebalancer
+from extender.controller.report import Status
+from extender.model import kinds
+from extender.model.fields import BadObject
+from extender.model.pods import parse_pod
+from extender.planning.verdicts import finish
+from extender.server.placer import Placer
+from extender.state.freshness import Freshness
+from extender.state.store import Store, key_of
+from tests.simulation.api import FakeApi
+from tests.simulation.virtual_time import VirtualPacer
+
+_UPKEEP = 15.0
+
+
+class Watch:
+    """Brings one kind into a store, in order. It can be late without knowing, or broken and know it."""
+
+    def __init__(self, world, store, kind):
+        self.kind, self.synced, self.problem, self.lag = kind, True, "", 0.02
+        self._world, self._store, self._queue, self._broken_at = world, store, deque(), 0.0
+        for raw in world.all(kind.name):
+            self._apply(None, raw)
+        store.catalog.known.add(kind)
+        world.watch(kind.name, self._send)
+
+    @property
+    def staleness(self):
+        return self._world.now - self._broken_at + 1 if self.problem else 0.0
+
+    def cut(self):
+        if not self.problem:
+            self.problem, self._broken_at = "the connection was reset", self._world.now
+
+    def mend(self):
+        self.problem = ""
+        while self._queue:
+            self._deliver()
+
+    def close(self):
+        self._world.unwatch(self.kind.name, self._send)
+        self._queue.clear()
+
+    def _send(self, old, new):
+        self._queue.append((old, new))
+        self._world.later(self.lag, self._deliver)
+
+    def _deliver(self):
+        if self._queue and not self.problem:
+            self._apply(*self._queue.popleft())
+        if self._queue and not self.problem and self.lag < 1:
+            self._deliver()
+
+    def _apply(self, old, new):
+        if new is None:
+            self._store.remove(self.kind, key_of(self.kind, old))
+        else:
+            with suppress(BadObject):
+                self._store.apply(self.kind, new, self._world.clock.now())
+
+
+class Replica:
+    """One process. It is its own `Leadership`."""
+
+    def __init__(self, world, settings, auditor):
+        self.leading, self.term, self.holder = False, 0, ""
+        self.store, self.status, self.api = Store(settings.node_kinds), Status(), FakeApi(world, auditor, self)
+        self.watches = {kind.name: Watch(world, self.store, kind) for kind in kinds.FOR_MOVING}
+        self._world, self._settings = world, settings
+        self._freshness, self._placer = Freshness(list(self.watches.values())), Placer(self.store, settings)
+        rebalancer = Rebalancer(
+            self.api,
+            self.store,
+            settings,
+            freshness=self._freshness,
+            leadership=self,
+            scheduler_stale_reason=lambda: None,
+            pacer=VirtualPacer(),
+            status=self.status,
+            clock=world.clock,
+        )
+        self._upkeep()
+        self._tasks = [world.spawn(rebalancer.run()), world.spawn(world.every(_UPKEEP, self._upkeep))]
+
+    def place(self, raw, names):
+        if not self._freshness.good_for_placing:
+            return None
+        pod, now = parse_pod(raw), self._world.now
+        names, _ = self._placer.filter(pod, names, now)
+        return names[0] if len(names) == 1 else self._placer.prioritize(pod, names, now)
+
+    def kill(self):
+        for task in self._tasks:
+            task.cancel()
+        for watch in self.watches.values():
+            watch.close()
+
+    def _upkeep(self):
+        self.store.assumptions.expire(self._world.now)
+        if self._freshness.stale_reason(placing=True) is None:
+            finish(self.store.health.review(self._world.clock.now(), self._settings.start_timeout))
+
+
+class Evenkeel:
+    """The installation. The scheduler asks `replica`, which also holds the Lease if any does."""
+
+    def __init__(self, world, settings, auditor):
+        self.replica = None
+        self._world, self._settings, self._auditor = world, settings, auditor
+
+    def place(self, pod, names):
+        return self.replica and self.replica.place(pod, names)
+
+    def start(self):
+        if self.replica is None:
+            self.replica = Replica(self._world, self._settings, self._auditor)
+            self.replica.leading = True
+
+    def kill(self):
+        if self.replica:
+            self.replica.kill()
+            self.replica = None
+
+    def restart(self, down_for=5.0):
+        self.kill()
+        self._world.later(down_for, self.start)
+
+    def hand_over(self):
+        """Another replica leads from now on. The old one runs on for a while."""
+        if deposed := self.replica:
+            deposed.leading, self.replica = False, None
+            self._world.later(5, self.start)
+            self._world.later(10, setattr, deposed, "term", deposed.term + 1)
+            self._world.later(40, deposed.kill)
+
+    def freeze_after(self, verb):
+        """The leader's next such call takes effect, but the reply reaches it only once another replica leads."""
+        frozen = self.replica
+
+        async def freeze():
+            if self.replica is frozen:
+                self.hand_over()
+            await asyncio.sleep(30)
+
+        frozen.api.before_reply[verb] = freeze
+
+    def kill_after(self, verb):
+        """The leader's next such call takes effect, and is the last thing that it does."""
+        killed = self.replica
+
+        async def die():
+            if self.replica is killed:
+                self.restart()
+            await asyncio.sleep(0)
+
+        killed.api.before_reply[verb] = die
