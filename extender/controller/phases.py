@@ -7,7 +7,8 @@
     EVICTED, RELEASED   the replacement is on a node that is no better ....... missed
                         no replacement is Ready by the deadline .............. stalled
     READY               it is not Ready, restarts, or its node fails a surge . missed
-    PROVEN              the old pod cannot be evicted in time ................ stalled
+    PROVEN              it fails while a surge still has the old pod ......... missed
+                        the old pod cannot be evicted in time ................ stalled
     any                 the replacement is gone .............................. missed
                         a scale-down or a rollout took it, and not late ...... dropped
 
@@ -126,9 +127,11 @@ def advance(move: InFlightMove, seen: Observation, rules: Rules, now: float) -> 
         if new.ready_since is None:
             return _await_ready(move, now)
         move = replace(move, phase=Phase.READY, ready_at=now, ready_since=new.ready_since, restarts=new.restarts)
-    if move.phase is Phase.READY:
-        if new.ready_since is None or new.ready_since > move.ready_since or new.restarts > move.restarts:
-            return _failed(move, f"the replacement {new.name} was Ready on {new.node}, and then failed")
+    broke = new.ready_since is None or new.ready_since > move.ready_since or new.restarts > move.restarts
+    # A late watch can show a failure only after the proof. While a surge has its old pod, that is not too late.
+    if broke and (released or move.phase is Phase.READY):
+        return _failed(move, f"the replacement {new.name} was Ready on {new.node}, and then failed")
+    if move.phase is Phase.READY and new.ready_since is not None:
         if released and new.node_fault:  # Without a surge there is no way back but another move.
             return Step(move, Ending(Outcome.MISSED, f"{new.node} has become unhealthy ({new.node_fault})", new.node))
         # Counted by our own clock, since the node's may be wrong.
@@ -142,7 +145,7 @@ def advance(move: InFlightMove, seen: Observation, rules: Rules, now: float) -> 
     if now > move.ready_at + max(rules.settle_time, rules.min_ready) + allowed:
         note = f"the old pod could not be evicted in {format_duration(allowed)}"
         return Step(move, Ending(Outcome.STALLED, note, move.target))
-    return Step(move, evict_old=seen.short_by is not None and seen.short_by <= (new.ready_since is not None))
+    return Step(move, evict_old=seen.short_by is not None and seen.short_by <= 1)
 
 
 def _await_ready(move: InFlightMove, now: float) -> Step:

@@ -14,7 +14,7 @@ from extender.controller.validation import CacheBehind, confirm_controllers, con
 from extender.errors import ApiError
 from extender.model import kinds
 from extender.planning.inputs import PlanInput
-from extender.planning.state import InFlightMove, Phase
+from extender.planning.state import InFlightMove
 from extender.planning.workload import Workload
 
 log = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class Tracker:
         if step.ending and step.ending.outcome is Outcome.MISSED:
             if seen.replacement is None:
                 await confirm_controllers(self._api, workload)  # The news of a scale-down may be on its way.
-            elif seen.old is OldPod.RELEASED and move.phase is Phase.READY:
+            elif seen.old is OldPod.RELEASED and move.has_ready_replacement:
                 await self._mark_for_deletion(move.namespace, seen.replacement.name, seen.replacement.uid)
         return step
 
