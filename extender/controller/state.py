@@ -30,7 +30,8 @@ from extender.settings import Settings
 from extender.state.cluster import Cluster
 
 _DAY = 24 * HOUR
-# A ConfigMap holds 1 MiB. These bounds keep us inside it; the oldest entries go first.
+_MOST_BYTES = 1_000_000  # A ConfigMap holds 1 MiB.
+# These bounds keep us inside that unless names are very long. The oldest entries go first.
 MOVES_KEPT = 100
 _BACKOFFS_KEPT = 1000
 _OTHERS_KEPT = 250
@@ -71,7 +72,7 @@ class StateConfigMap:
         self.loaded = True
 
     async def save(self) -> None:
-        data = state_format.encode(self.state, self._settings.for_plans)
+        data = self._encode_to_fit()
         if self._stored is None or self._stored.get("data") != data:
             try:
                 self._stored = await self._api.write_config_map(CONFIG_MAP, data, self._stored)
@@ -150,6 +151,17 @@ class StateConfigMap:
         for arrivals in state.arrivals.values():
             _keep(arrivals, _ARRIVALS_A_CONTROLLER, lambda node, arrival: now - arrival.at < _DAY and self._is_up(node))
         _keep(state.arrivals, _OTHERS_KEPT, lambda uid, arrivals: exists(uid) and bool(arrivals))
+
+    def _encode_to_fit(self) -> dict[str, str]:
+        """A state that cannot be saved would stop every move. So forget some of what matters least."""
+        state = self.state
+        expendable: list[dict[str, Any]] = [state.emptied, state.arrivals, state.node_backoffs, state.backoffs]
+        while True:
+            data = state_format.encode(state, self._settings.for_plans)
+            table = next(filter(None, expendable), None)
+            if table is None or sum(len(text.encode()) for text in data.values()) <= _MOST_BYTES:
+                return data
+            _keep(table, len(table) // 2, lambda *_: True)
 
     def _is_up(self, name: str) -> bool:
         """A node that is drained, rebooted or taken away loses its pods, and that is no miss of ours."""
