@@ -2,15 +2,13 @@
 
 import asyncio
 
-import orjson
-
 from extender.errors import ApiError
 from extender.model import selectors
 from extender.sandbox import objects
 from extender.sandbox.objects import app_of, is_live, is_ready, name_of, node_of
 
 LATENCY = 0.04  # At most, each way.
-CONFIG_MAP_LIMIT = 2**20
+_CONFIG_MAP_LIMIT = 2**20
 
 
 class FakeApi:
@@ -59,7 +57,7 @@ class FakeApi:
 
     async def write_config_map(self, name, data, over):
         def write():
-            if len(orjson.dumps(data)) > CONFIG_MAP_LIMIT:
+            if sum(len(text.encode()) for text in data.values()) > _CONFIG_MAP_LIMIT:
                 raise ApiError(422, "the ConfigMap is too long")
             if over is not None:
                 return self._world.patch(self._exactly(over), {"data": data})
@@ -70,7 +68,7 @@ class FakeApi:
         return await self._call("write", write)
 
     def event(self, namespace, regarding, reason, note, *, warning=False):
-        self._auditor.told(regarding.name, reason, note)
+        self._auditor.told(self._caller, regarding.name, reason, note)
         return True
 
     async def _call(self, verb, effect):

@@ -4,6 +4,7 @@ It sees the world, what the kubelets are about to do, and Evenkeel's requests an
 nor the cache, and calls none of the product's logic.
 """
 
+import asyncio
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
 from datetime import datetime
@@ -50,7 +51,7 @@ class Auditor:
     def __init__(self, world, settings, kubelets):
         self.moves, self.events, self.counts = [], [], Counter()
         self.fewest_ready = {}  # By workload, since Evenkeel first touched it.
-        self.last_touch = 0.0
+        self.last_touch, self.moved = 0.0, asyncio.Event()
         self._world, self._settings, self._kubelets = world, settings, kubelets
         self._latest = {}  # By workload, its last move,
         self._spare = defaultdict(lambda: deque(maxlen=20))  # the times at which `_spare_replicas` changed,
@@ -87,10 +88,10 @@ class Auditor:
         self._require(not budget or budget["spec"].get("maxUnavailable") != 0, "a surge honours the PDB", pod)
         self._moving(pod, surge=True)
 
-    def told(self, app, reason, note):
+    def told(self, replica, app, reason, note):
         self.events.append(Event(self._world.now, app, reason, note))
-        if reason == "MoveMissed":
-            self.counts["misses"] += 1
+        self.counts["misses"] += reason == "MoveMissed"
+        if reason == "MoveMissed" and replica.leading:  # One that was frozen tells of a miss long after it.
             self._misses.append(self.events[-1])
             if "backing off" in note:
                 self._backing_off[app] = self._world.now, self._template(app)
@@ -126,6 +127,7 @@ class Auditor:
         self.counts["moves"] += 1
         self.moves.append(move)
         self._latest[app] = move
+        self.moved.set()
 
     def _check_limits(self, move, pod):
         """These do not hold for a move off a sick node."""

@@ -21,6 +21,7 @@ def reference_to(raw):
 
 class Controllers:
     def __init__(self, world):
+        self.refused = set()  # Workloads whose new pods are not admitted, as under a quota.
         self._world, self._queued, self._numbers = world, set(), itertools.count()
         for kind in ("Pod", "ReplicaSet", "Deployment", "PodDisruptionBudget"):
             world.watch(kind, self._enqueue)
@@ -86,7 +87,7 @@ class Controllers:
             if controller_of(pod) == (None if selected else ours):  # To adopt, or to release.
                 world.patch(pod, {"metadata": {"ownerReferences": others + [ours] * selected}})
         pods = self._owned(replica_set)
-        for _ in range(spec["replicas"] - len(pods)):
+        for _ in range(0 if app_of(replica_set) in self.refused else spec["replicas"] - len(pods)):
             name = f"{name_of(replica_set)}-{next(self._numbers)}"
             pod = {**objects.resource("v1", "Pod", name), "status": {"phase": "Pending"}}
             world.create(merged(merged(spec["template"], pod), {"metadata": {"ownerReferences": [ours]}}))

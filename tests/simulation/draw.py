@@ -3,13 +3,14 @@
 import asyncio
 import random
 from collections import Counter
+from contextlib import suppress
 
 from extender.sandbox.objects import is_live, name_of
 from tests.simulation.kubelets import WELL, Fault
 from tests.simulation.simulation import Simulation
 from tests.simulation.virtual_time import HOUR, MINUTE
 
-STORM = 2 * HOUR
+STORM = 7 * HOUR
 _BUDGETS = [None] * 6 + [{"maxUnavailable": 1}] * 3 + [{"minAvailable": 1}, {"maxUnavailable": 0}]
 
 
@@ -35,10 +36,10 @@ def _variables(rng):
         "surge": rng.choice(["on", "on", "off", "annotated"]),
         "max_moves": rng.choice([1, 2, 5]),
         "settle_time": rng.choice(["1m", "1m", "2m"]),
-        "move_timeout": rng.choice(["2m", "5m", "10m"]),
+        "move_timeout": rng.choice(["2m", "2m", "2m", "5m"]),
         "start_timeout": rng.choice(["1m", "3m"]),
         "backoff": rng.choice(["1m", "5m"]),
-        "rebalance_interval": rng.choice(["10s", "30s", "1m", "1m"]),
+        "rebalance_interval": rng.choice(["10s", "1m", "1m", *["3m"] * 7]),
         "deletion_cost": rng.choice(["on", "off", "off", "off"]),
     }
 
@@ -65,9 +66,11 @@ async def _storm(sim, rng):
     """Some disturbances come by the clock. Others follow a move, where they can do most harm."""
     a_node_joins(sim, rng)
     while True:
-        moves, until = len(sim.auditor.moves), sim.world.now + rng.expovariate(1 / (10 * MINUTE))
-        while sim.world.now < until and len(sim.auditor.moves) == moves:
-            await asyncio.sleep(10)
+        sim.auditor.moved.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(rng.expovariate(1 / (70 * MINUTE))):
+                await sim.auditor.moved.wait()
+            await asyncio.sleep(rng.choice([0, 10, 60, 150]) * rng.random())
         rng.choices(list(DISTURBANCES), list(DISTURBANCES.values()))[0](sim, rng)
 
 
@@ -132,7 +135,7 @@ def evenkeel_restarts(sim, rng):
 
 def the_leader_changes(sim, rng):
     if sim.evenkeel.replica and rng.random() < 0.7:
-        sim.evenkeel.freeze_after(rng.choice(["list", "write", "patch", "evict"]))
+        sim.evenkeel.freeze_after(rng.choice(["list", "write", "patch", "evict"]), gap=rng.choice([5, 35]))
     else:
         sim.evenkeel.hand_over()
 

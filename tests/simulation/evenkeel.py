@@ -16,7 +16,7 @@ from extender.state.store import Store, key_of
 from tests.simulation.api import FakeApi
 from tests.simulation.virtual_time import VirtualPacer
 
-_UPKEEP = 15.0
+_UPKEEP = 30.0
 
 
 class Watch:
@@ -131,21 +131,21 @@ class Evenkeel:
         self.kill()
         self._world.later(down_for, self.start)
 
-    def hand_over(self):
-        """Another replica leads from now on. The old one runs on for a while."""
+    def hand_over(self, gap=5.0):
+        """The leader loses the Lease and runs on for a while. Another replica takes it after the gap."""
         if deposed := self.replica:
             deposed.leading, self.replica = False, None
-            self._world.later(5, self.start)
-            self._world.later(10, setattr, deposed, "term", deposed.term + 1)
+            self._world.later(gap, self.start)
+            self._world.later(gap + 2, setattr, deposed, "term", deposed.term + 1)
             self._world.later(40, deposed.kill)
 
-    def freeze_after(self, verb):
-        """The leader's next such call takes effect, but the reply reaches it only once another replica leads."""
+    def freeze_after(self, verb, gap=5.0):
+        """The leader's next such call takes effect, but the reply reaches it only once it has lost the Lease."""
         frozen = self.replica
 
         async def freeze():
             if self.replica is frozen:
-                self.hand_over()
+                self.hand_over(gap)
             await asyncio.sleep(30)
 
         frozen.api.before_reply[verb] = freeze

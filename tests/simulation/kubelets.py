@@ -20,7 +20,7 @@ class Fault:
     crashes_after: float | None = None  # Seconds of being Ready, each time.
     memory_for: float = math.inf  # With more pods than this, it is under memory pressure,
     pressure_after: float = 60.0  # once they have been there this long,
-    sheds_pods: bool = False  # and then it may evict the youngest by itself.
+    sheds_pods: bool = False  # and then it may evict those too many by itself.
 
 
 WELL = Fault()
@@ -98,8 +98,9 @@ class Kubelets:
             pods = list(filter(is_live, self._world.pods_on(node)))
             over_for = over_for + _HOUSEKEEPING if len(pods) > fault.memory_for else 0.0
             self._set_pressure(node, over_for >= fault.pressure_after)
-            if fault.sheds_pods and pods and over_for > fault.pressure_after:
-                self._world.terminate(pods[-1])
+            if fault.sheds_pods and over_for >= fault.pressure_after:
+                for pod in pods[fault.memory_for :]:
+                    self._world.terminate(pod)
 
     def _set_pressure(self, name, pressed):
         node = self._world.get("Node", name)
