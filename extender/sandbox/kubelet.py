@@ -177,17 +177,17 @@ class Kubelet:
             await self._report(pod, {"phase": "Failed", "reason": f"OutOf{lacking}", "message": message})
             return
         self._hold_room(pod, node)
-        if not await self._play_fault(pod, node):
-            return
         address = next(self._addresses)
         started = {"startTime": timestamp(), "podIP": address, "podIPs": [{"ip": address}]}
+        if not await self._play_fault(pod, node, started):
+            return
         at_once = _delay_of(pod, self._ready_after) == 0
         await self._report(pod, {**started, **_running(pod, at_once)})
         if not at_once:
             await self._wait_out(pod, self._ready_after)
             await self.set_ready(pod, True)
 
-    async def _play_fault(self, pod: Object, node: str) -> bool:
+    async def _play_fault(self, pod: Object, node: str, started: Object) -> bool:
         """Returns once the pod may start, or False if it never will."""
         name = next((name for name in (app_of(pod), node) if name in self._faults), None)
         if name is None:
@@ -198,7 +198,7 @@ class Kubelet:
             return False
         crashes = reason == "CrashLoopBackOff"
         if crashes and after:
-            await self.set_ready(pod, True)
+            await self._report(pod, {**started, **_running(pod, True)})
             await asyncio.sleep(after)
         status = _running(pod, False)
         status["phase"] = "Running" if crashes else "Pending"
