@@ -4,18 +4,15 @@ Where the right outcome is "no eviction", the case ends by lifting the obstacle,
 """
 
 import asyncio
-import base64
-import json
 import time
 from datetime import datetime
 
 import pytest
-from aiohttp import web
 
 from extender.sandbox import objects, until
 from extender.sandbox.kubelet import NEVER
 from extender.sandbox.objects import deployment, name_of, node, pod, taint
-from tests.support.loopback import LoopbackServer, serving_tls
+from tests.support.webhooks import mutating_pods
 
 
 def cheap(*names, **options):
@@ -307,9 +304,7 @@ async def test_m17_leaving_ends_with_the_pressure_and_none_returns_before_the_no
     cluster.kubelet.delay("web", ready=0)
     # The replacement has been Ready for long, so that only the node's settling can hold the next move back.
     await cluster.ready("web", 6)
-    long_ready = {"status": {"conditions": [objects.condition("Ready", "True", seconds_ago=3600)]}}
-    for replica in await cluster.pods("web"):
-        await cluster.api.patch("pods/status", name_of(replica), long_ready, kind="strategic")
+    await cluster.age("web")
 
     await cluster.settles("web", {"n1": 2, "n2": 2, "n3": 2}, evictions=2)
     left, returned = cluster.recorder.evictions
@@ -346,33 +341,10 @@ async def test_m19_an_emptied_node_is_not_refilled_and_a_soft_taint_moves_nothin
         await cluster.settles("b", {"d2": 2, "d3": 2}, evictions=0)
 
 
-class SidecarInjector(LoopbackServer):
-    async def handle(self, request):
-        review = await request.json()
-        sidecar = {"name": "mesh", "image": "mesh:1", "resources": {"requests": {"cpu": "500m"}}}
-        patch = json.dumps([{"op": "add", "path": "/spec/containers/-", "value": sidecar}])
-        verdict = {"allowed": True, "patchType": "JSONPatch", "patch": base64.b64encode(patch.encode()).decode()}
-        return web.json_response({**review, "response": {"uid": review["request"]["uid"], **verdict}})
-
-
 @pytest.fixture
 async def injected_sidecars(cluster):
-    async with SidecarInjector(serving_tls(cluster.plane)) as injector:
-        authority = base64.b64encode(cluster.plane.credentials.ca_file.read_bytes()).decode()
-        hook = {
-            "name": "mesh.example.com",
-            "clientConfig": {"url": injector.url, "caBundle": authority},
-            "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-        }
-        kind = "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"
-        await cluster.add(objects.resource(*kind, "mesh", webhooks=[hook]))
-
-        async def injecting():
-            return len((await cluster.api.create(pod("probe"), dryRun="All"))["spec"]["containers"]) == 2
-
-        await until(injecting)
+    sidecar = {"name": "mesh", "image": "mesh:1", "resources": {"requests": {"cpu": "500m"}}}
+    async with mutating_pods(cluster, {"op": "add", "path": "/spec/containers/-", "value": sidecar}):
         yield
 
 

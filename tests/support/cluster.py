@@ -7,7 +7,7 @@ from subprocess import PIPE, CompletedProcess
 
 from extender.sandbox import Sandbox, until
 from extender.sandbox.api import path_of
-from extender.sandbox.objects import has_ended, is_live, is_ready, name_of, node_of, resource
+from extender.sandbox.objects import condition, has_ended, is_live, is_ready, name_of, node_of, resource
 from extender.sandbox.service import COMMAND, Evenkeel, environment
 from extender.scheduler_config import scheduler_config
 from tests.support.recorder import Recorder
@@ -60,6 +60,12 @@ class Cluster(Sandbox):
         finally:
             self.plane.scheduler.thaw()
         await self.ready(app, len(targets))
+
+    async def age(self, app):
+        """Makes the workload's pods say that they have been Ready for an hour."""
+        long_ready = {"status": {"conditions": [condition("Ready", "True", seconds_ago=3600)]}}
+        for replica in await self.pods(app):
+            await self.api.patch("pods/status", name_of(replica), long_ready, kind="strategic")
 
     async def seen(self, evenkeel=None):
         """Waits until Evenkeel's cache holds as many nodes and pods as the API server."""

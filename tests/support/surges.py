@@ -48,10 +48,13 @@ class Surges:
         """As `lanes.strand`, behind a Service each, whose ready endpoints are counted from then on."""
         await self._cluster.add(*(objects.service(name_of(workload)) for workload in workloads))
         await strand(self._cluster, *workloads)
-        sizes = {name_of(workload): workload["spec"]["replicas"] for workload in workloads}
-        await until(lambda: all(self._endpoints[app][-1:] == [size] for app, size in sizes.items()), "the endpoints")
-        for app in sizes:
-            del self._endpoints[app][:-1]
+        for workload in workloads:
+            await self.count_from(name_of(workload), workload["spec"]["replicas"])
+
+    async def count_from(self, app, size):
+        """Waits until the workload's Service has so many ready endpoints, and forgets the counts before that."""
+        await until(lambda: self._endpoints[app][-1:] == [size], f"the endpoints of {app}")
+        del self._endpoints[app][:-1]
 
     async def open(self, *apps):
         """Lets a surge of each workload get as far as a replacement that runs and is not Ready."""
