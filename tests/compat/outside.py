@@ -6,8 +6,12 @@ import os
 import re
 import subprocess
 import sys
+import time
+from base64 import b64encode
+from datetime import UTC, datetime
 from pathlib import Path
 
+import aiohttp
 import yaml
 
 from extender.sandbox.service import environment
@@ -27,6 +31,30 @@ def saved_objects():
 
 def named(items, kind, prefix):
     return [item for item in items if item["kind"] == kind and item["metadata"]["name"].startswith(prefix)]
+
+
+async def restore(cluster, items, later=0):
+    """Puts the objects into a live cluster, with their times moved on as if they were saved `later` seconds ago.
+
+    They go straight into etcd, since the API server would give them new UIDs, by which the stored state knows them.
+    """
+    shift = int(time.time()) - later - SAVED_AT
+
+    def shifted_date(found):
+        return f"{datetime.fromtimestamp(datetime.fromisoformat(found[0]).timestamp() + shift, UTC):%FT%TZ}"
+
+    cluster.plane.controller_manager.kill()  # It must not see a controller without its pods.
+    async with aiohttp.ClientSession(cluster.plane.etcd_url, raise_for_status=True) as etcd:
+        for item in items:
+            meta = {key: value for key, value in item["metadata"].items() if key != "resourceVersion"}
+            folder = "minions" if item["kind"] == "Node" else f"{item['kind'].lower()}s/{meta['namespace']}"
+            text = re.sub(r"\d{4}-\d\d-\d\dT[\d:]{8}Z", shifted_date, json.dumps({**item, "metadata": meta}))
+            if item["kind"] == "ConfigMap":
+                text = re.sub(r"(?<=[:,\[])\d{10}(?=[.,\]}])", lambda found: str(int(found[0]) + shift), text)
+            entry = {"key": f"/registry/{folder}/{meta['name']}", "value": text}
+            encoded = {part: b64encode(value.encode()).decode() for part, value in entry.items()}
+            (await etcd.post("/v3/kv/put", json=encoded)).release()
+    await cluster.plane.controller_manager.start()
 
 
 def run(*words, items=None, later=0, **settings):

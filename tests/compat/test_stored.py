@@ -12,8 +12,9 @@ import json
 
 import pytest
 
-from extender.sandbox import objects
-from tests.compat.outside import MOVING_POD, named, run_json, saved_objects, verdicts
+from extender.sandbox import objects, until
+from tests.compat.outside import MOVING_POD, named, restore, run_json, saved_objects, verdicts
+from tests.support.surges import is_owned
 
 HOUR = 3600
 SURGE, COST_MARK, COST = "evenkeel/surge", "evenkeel/deletion-cost", "controller.kubernetes.io/pod-deletion-cost"
@@ -85,3 +86,51 @@ async def test_undo_closes_the_surge_and_removes_the_deletion_costs(cluster, ite
     for part in ("labels", "annotations", "ownerReferences"):
         assert restored["metadata"][part] == replacement["metadata"][part]
     assert not {COST, COST_MARK} & set((await cluster.api.get("pods", MOVING_POD))["metadata"].get("annotations", ()))
+
+
+async def take_over(cluster, items, later=0):
+    """Starts today's Evenkeel on the scene, with the settings that the release had."""
+    await restore(cluster, items, later)
+    (state,) = named(items, "ConfigMap", "evenkeel-state")
+    return await cluster.rebalance(**json.loads(state["data"]["settings"]))
+
+
+async def stored_state(cluster):
+    return json.loads((await cluster.api.get("configmaps", "evenkeel-state"))["data"]["state"])
+
+
+async def test_a_move_in_flight_and_an_open_surge_are_carried_on_to_their_end(cluster, items):
+    evenkeel = await take_over(cluster, items)
+    await cluster.passes()
+    assert await evenkeel.metric("moves_in_flight") == 2
+    assert cluster.recorder.evictions == []
+
+    for pod in await cluster.pods():
+        if not objects.is_ready(pod):
+            await cluster.kubelet.set_ready(pod, True)
+    await cluster.settles("surging", {"s-surging": 1}, evictions=1)
+    await cluster.settles("flying", {"d-flying": 1, "s-flying": 2}, evictions=1)
+
+    # The back-offs, the hourly limit and the emptied node still hold every other workload.
+    assert sorted(eviction.app for eviction in cluster.recorder.evictions) == ["flying", "surging"]
+    assert cluster.recorder.evicted("surging")[0].pod == RELEASED_POD
+    assert cluster.recorder.deletions == []
+    assert (cluster.recorder.fewest_ready("surging"), cluster.recorder.fewest_ready("flying")) == (1, 2)
+    assert all(map(is_owned, await cluster.pods()))
+    assert await evenkeel.metric("moves_total", outcome="landed") == 3
+    state = await stored_state(cluster)
+    assert state["flights"] == {}
+    assert sorted(backoff["misses"] for backoff in state["backoffs"].values()) == [2, 3]
+
+
+async def test_moves_whose_deadline_passed_during_the_upgrade_stall_and_the_surge_is_undone(cluster, items):
+    evenkeel = await take_over(cluster, items, later=HOUR // 2)
+
+    await until(lambda: evenkeel.metric("moves_total", outcome="undone"), "the surge to be undone")
+    await cluster.ready("surging", 1)
+    await cluster.quiet()
+    (kept,) = await cluster.pods("surging")
+    assert objects.name_of(kept) == RELEASED_POD and is_owned(kept)
+    assert cluster.recorder.evictions == []
+    assert await evenkeel.metric("moves_total", outcome="stalled") == 2
+    assert (await stored_state(cluster))["flights"] == {}
