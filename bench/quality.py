@@ -175,7 +175,7 @@ class Story:
         async def at_rest() -> bool:
             await asyncio.gather(*(self._box.ready(app, n, _TIMEOUT) for app, n in self._apps.items()))
             before = state()
-            if self._setup == MOVING and self._evenkeel and not await _idle(self._evenkeel):
+            if self._setup == MOVING and self._evenkeel and not await is_idle(self._evenkeel):
                 return False
             return before is not None and state() == before
 
@@ -183,7 +183,7 @@ class Story:
         return step
 
 
-async def _idle(evenkeel: Evenkeel) -> bool:
+async def is_idle(evenkeel: Evenkeel) -> bool:
     """Whether several passes of the rebalancer go by with no move."""
     before = await evenkeel.metrics()
 

@@ -75,6 +75,13 @@ def test_quality_shows_that_only_evenkeel_uses_a_node_that_came_back(bench):
     assert stock["evictions"] == 0 < evenkeel["evictions"]
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_control_plane")
+def test_rollout_counts_the_evictions_that_bring_a_surge_back_to_a_full_pool(bench):
+    (row,) = bench("rollout")["Evictions after a rollout"]
+    assert 1 <= row["fewest"] == row["most"] <= 4
+
+
 def test_soak_ends_with_every_unbound_pod_expired(soak):
     (outcomes,) = soak()["Assumptions"]
     assert outcomes["expired"] > 0 and outcomes["confirmed"] > 0
