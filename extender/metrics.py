@@ -37,6 +37,9 @@ ASSUMPTIONS_OPEN = _gauge("assumptions_open", "Pods counted on our winner whose 
 ASSUMPTIONS = _counter("assumptions_total", "Assumptions, by how they ended.", "outcome")
 REPLICAS = _gauge("replicas", "Pods with a controller, by the pool of their node.", "pool")
 NODES = _gauge("nodes", "Nodes by pool.", "pool")
+HOURLY_COST = _gauge(
+    "hourly_cost", "What the nodes cost an hour, by pool and by whether we estimate it.", "pool", "price"
+)
 SUSPECT_NODES = _gauge("suspect_nodes", "Nodes on which pods fail for reasons that are not their own.")
 
 SCHEDULER_HAS_LEADER = Gauge(
@@ -55,7 +58,16 @@ MOVES_PLANNED = _gauge("moves_planned", "Moves in the latest plan.")
 MOVES_IN_FLIGHT = _gauge("moves_in_flight", "Moves that have started and not ended.")
 MOVES = _counter("moves_total", "Moves started, and how they ended.", "outcome")
 BLOCKED_PODS = _gauge("blocked_pods", "Pods that would be better off elsewhere but stay.", "reason")
+NODES_EMPTIED = _counter(
+    "nodes_emptied_total", "On-demand nodes that we began to empty, and what came of it.", "outcome"
+)
+NODES_ADDED = _counter("nodes_added_total", "Cheap nodes that an autoscaler added for our placeholders.")
+REGROWTHS = _counter("regrowths_total", "Requests for cheap nodes, and how they ended.", "outcome")
 DELETION_COST_WRITES = _counter("deletion_cost_writes_total", "Deletion costs written to pods.")
 
-for _outcome in ("started", "landed", "missed", "stalled", "refused", "undone", "dropped", "rescued"):
+for _outcome in ("started", "landed", "missed", "stalled", "refused", "undone", "dropped", "rescued", "reversed"):
     MOVES.labels(_outcome)
+for _outcome in ("started", "emptied", "removed", "dropped", "not-removed"):
+    NODES_EMPTIED.labels(_outcome)
+for _outcome in ("started", "saved", "missed"):
+    REGROWTHS.labels(_outcome)

@@ -19,6 +19,7 @@ from extender.controller.loop import Rebalancer, stand_aside
 from extender.controller.report import Status
 from extender.model import kinds
 from extender.pacing import Pacer, keep_collections_short
+from extender.server.costs import measure_costs
 from extender.server.diagnosis import Diagnosis
 from extender.server.listener import listening
 from extender.server.placer import Placer
@@ -101,6 +102,7 @@ async def serve(chosen: Settings) -> None:
         actions = Actions(client, chosen.namespace)
         tasks |= {"upkeep": probes.upkeep(), "events": actions.send_events()}
         tasks["node health"] = watch_node_health(store, freshness, pacer, chosen.start_timeout)
+        tasks["costs"] = measure_costs(store.cluster, chosen, pacer)
         scheduler = SchedulerLease(client, chosen.scheduler_lease) if chosen.scheduler_lease else None
         if scheduler:
             tasks["scheduler lease"] = scheduler.run()

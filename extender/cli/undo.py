@@ -8,6 +8,7 @@ import sys
 from extender import settings
 from extender.cli.output import say
 from extender.controller.pod_edits import close_surge, drop_cost, edit_pod
+from extender.controller.regrowth import remove_placeholders
 from extender.errors import ApiError, UserError
 from extender.kube.actions import Actions
 from extender.kube.client import Client, connect
@@ -16,6 +17,7 @@ from extender.kube.lease import suspend_leader
 from extender.model import kinds
 from extender.model.annotations import COST_MARK, SURGE
 from extender.model.fields import EMPTY, BadObject
+from extender.model.pods import KEEPER, PLACEHOLDER, ROLE
 from extender.text import printable
 
 _SUSPENSION = 120.0
@@ -35,15 +37,13 @@ async def _undo(namespace: str, *, moves_only: bool) -> None:
     done = dict.fromkeys(edits, 0)
     failures = []
     async with connect() as client:
-        await _suspend(client, namespace)
-        actions = Actions(client, namespace)
-        marked = [
-            (meta["namespace"], meta["name"], meta["uid"], mark)
-            async for page, _ in client.pages(kinds.POD)
-            for meta in (pod["metadata"] for pod in page)
-            for mark in edits
-            if mark in (meta.get("annotations") or EMPTY)
-        ]
+        actions = Actions(client, await _suspend(client, namespace))
+        marked, placeholders = [], 0
+        async for page, _ in client.pages(kinds.POD):
+            for meta in (pod["metadata"] for pod in page):
+                annotations, role = meta.get("annotations") or EMPTY, (meta.get("labels") or EMPTY).get(ROLE)
+                marked += [(meta["namespace"], meta["name"], meta["uid"], m) for m in edits if m in annotations]
+                placeholders += role in (PLACEHOLDER, KEEPER) and meta["namespace"] == actions.namespace
         # Open moves first: they are what an interrupted run must not leave behind.
         for count, (pod_namespace, name, uid, mark) in enumerate(sorted(marked, key=lambda row: row[3] != SURGE), 1):
             try:
@@ -52,6 +52,12 @@ async def _undo(namespace: str, *, moves_only: bool) -> None:
                 failures.append(printable(f"cannot undo {mark} on {pod_namespace}/{name}: {error}"))
             if count % 500 == 0:
                 print(f"{count} of {len(marked)} pods done", file=sys.stderr)
+        if placeholders:
+            try:
+                await remove_placeholders(actions, PLACEHOLDER, KEEPER)
+                say(f"Removed {placeholders} placeholder and keeper pod(s).")
+            except ApiError as error:
+                failures.append(printable(f"cannot remove our placeholders, which go at their deadline: {error}"))
     say(
         f"Undid {done[SURGE]} surge move(s)"
         + ("." if moves_only else f" and removed {done[COST_MARK]} deletion cost(s).")
@@ -60,8 +66,8 @@ async def _undo(namespace: str, *, moves_only: bool) -> None:
         raise UserError("\n".join(failures[:20] + [f"and {len(failures) - 20} more"] * (len(failures) > 20)))
 
 
-async def _suspend(client: Client, namespace: str) -> None:
-    """A running leader would write again what we remove."""
+async def _suspend(client: Client, namespace: str) -> str:
+    """A running leader would write again what we remove. Returns our namespace, as far as it can be found."""
     try:
         if not namespace:
             state = await find_state(client, "")
@@ -74,3 +80,4 @@ async def _suspend(client: Client, namespace: str) -> None:
         print(
             "Cannot take Evenkeel's Lease. If it is running, it may write again what is undone here.", file=sys.stderr
         )
+    return namespace

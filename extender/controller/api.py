@@ -25,8 +25,14 @@ class Api(Protocol):
     async def write_config_map(self, name: str, data: Mapping[str, str], over: Json | None) -> Json:
         """Only if it is still `over`, or still absent."""
 
+    async def create(self, kind: Kind, raw: Json) -> Json:
+        """In our own namespace."""
+
+    async def delete_all(self, kind: Kind, selector: str) -> None:
+        """In our own namespace, by a label selector."""
+
     def event(self, namespace: str, regarding: Owner, reason: str, note: str, *, warning: bool = False) -> bool:
-        """Best effort, and without waiting. False if there are too many to take another now."""
+        """Best effort, and without waiting. A Node has no namespace. False if there are too many to take another now."""
 
 
 class Leadership(Protocol):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from extender import metrics
 from extender.clock import Clock
 from extender.controller.api import Api, Leadership
+from extender.controller.marks import Marks
 from extender.controller.report import Reporter, Status
 from extender.controller.snapshot import PlanningSnapshot
 from extender.controller.state import StateConfigMap
@@ -44,6 +45,7 @@ class Rebalancer:
         self._api, self._store, self._settings, self._pacer = api, store, settings, pacer
         self._freshness, self._leadership, self._scheduler_stale_reason = freshness, leadership, scheduler_stale_reason
         self._status, self._clock, self._reporter = status, clock, Reporter(api, status, clock)
+        self._marks = Marks(api, store.cluster.nodes, clock, enabled=settings.rebalance == "on")
         self._changed = asyncio.Event()
 
     async def run(self) -> None:
@@ -51,12 +53,13 @@ class Rebalancer:
         while True:
             self._status.leading, self._status.holder = leadership.leading, leadership.holder
             if not leadership.leading:
+                await self._marks.read()
                 await asyncio.sleep(_POLL)
             elif not self._freshness.good_for_placing:
                 self._note_staleness()
                 await asyncio.sleep(_POLL)
             else:
-                snapshot = PlanningSnapshot(self._store, self._changed.set)
+                snapshot = PlanningSnapshot(self._store, self._settings.node_kinds, self._changed.set)
                 try:
                     await self._lead(snapshot, leadership.term)
                 finally:
@@ -72,6 +75,7 @@ class Rebalancer:
             snapshot,
             self._settings,
             self._reporter,
+            self._marks,
             pacer=self._pacer,
             clock=self._clock,
             may_act=may_act,
@@ -83,6 +87,7 @@ class Rebalancer:
             self._status.leading, self._status.holder = self._leadership.leading, self._leadership.holder
             if not may_act():
                 self._note_staleness()
+                await self._marks.read()
                 await self._pacer.run(snapshot.catch_up())
                 await asyncio.sleep(_POLL)
                 continue
@@ -98,7 +103,7 @@ class Rebalancer:
                 await asyncio.sleep(1)
             elif not leader.costs.queue:
                 # However busy the cluster is, leave most of the time to the scheduler.
-                urgent = config_map.state.in_flight or snapshot.cluster.released
+                urgent = config_map.state.in_flight or snapshot.cluster.released or config_map.state.emptying()
                 rest = max(0.02 if urgent else min(interval, 1.0), 2 * (monotonic() - started))
                 await asyncio.sleep(min(rest, interval))
                 with suppress(TimeoutError):

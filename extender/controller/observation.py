@@ -5,7 +5,7 @@ from extender.model.pods import Pod
 from extender.planning.inputs import PlanInput
 from extender.planning.state import InFlightMove
 from extender.planning.verdicts import Motive
-from extender.planning.workload import Workload, is_serving, proven, vouches
+from extender.planning.workload import Workload, is_serving, proven, vouches, workload_pods
 from extender.policy.ranking import Ranking
 
 
@@ -61,6 +61,9 @@ def _is_gain(inputs: PlanInput, move: InFlightMove, replacement: Pod) -> bool:
     landed = cluster.node_infos[replacement.node]
     if move.motive == Motive.HEALTH:  # The source may have recovered since.
         return not landed.fault
+    if move.motive == Motive.CONSOLIDATE:
+        stays_anyway = landed.group.pool < cluster.nodes.on_demand or len(workload_pods(landed)) > 1
+        return stays_anyway and not landed.fault and replacement.node not in inputs.state.marked(inputs.now)
     ranking = Ranking(cluster, inputs.settings.policy, replacement)
     return ranking.grounds(landed) < ranking.grounds(source)
 

@@ -36,6 +36,7 @@ class Outcome(StrEnum):
     UNDONE = "undone"
     DROPPED = "dropped"
     RESCUED = "rescued"
+    REVERSED = "reversed"
 
 
 class OldPod(Enum):

@@ -16,6 +16,11 @@ def has_free_slot(inputs: PlanInput) -> bool:
     return sum(move.takes_slot for move in in_flight) < limit and len(in_flight) < max(limit, MOVES_KEPT)
 
 
+def may_begin(inputs: PlanInput) -> bool:
+    """Whether another node may be emptied. Half-emptied nodes save nothing, so only a few are at a time."""
+    return len(inputs.state.emptying()) < inputs.settings.max_moves
+
+
 def is_due(inputs: PlanInput, move: Move, workload: Workload, recovered_at: Mapping[str, float]) -> bool:
     """`recovered_at` says by our own clock when nodes joined or became healthy."""
     target = inputs.cluster.node_infos.get(move.target)

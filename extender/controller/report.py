@@ -9,6 +9,7 @@ from typing import NamedTuple
 from extender import metrics
 from extender.clock import Clock
 from extender.controller.api import Api
+from extender.controller.node_phases import NodeOutcome, RegrowthOutcome
 from extender.controller.phases import Outcome
 from extender.controller.state_format import CONFIG_MAP
 from extender.model.fields import Owner
@@ -31,6 +32,17 @@ _EVENTS = {
     Outcome.STALLED: "MoveMissed",
     Outcome.REFUSED: "MoveBlocked",
     Outcome.RESCUED: "Rescued",
+}
+_NODE_EVENTS = {
+    NodeOutcome.STARTED: "Emptying",
+    NodeOutcome.EMPTIED: "Emptied",
+    NodeOutcome.DROPPED: "EmptyingDropped",
+    NodeOutcome.NOT_REMOVED: "NotRemoved",
+}
+_REGROWTH_EVENTS = {
+    RegrowthOutcome.STARTED: "Regrowing",
+    RegrowthOutcome.SAVED: "Regrown",
+    RegrowthOutcome.MISSED: "RegrowthMissed",
 }
 # Nothing to block, or told already.
 _NOT_NEWS = (Block.NOT_OURS, Block.NO_FIT, Block.NO_GAIN, Block.AVOIDS_SPOT, Block.REFUSED)
@@ -88,6 +100,27 @@ class Reporter:
             text = f"{move.pod} from {move.source} to {move.target}: {note}"
             self._api.event(move.namespace, workload.top, _EVENTS[outcome], text, warning=bad)
 
+    def reversal(self, namespace: str, workload: Workload, node: str) -> None:
+        note = f"an autoscaler is draining {node}, to which we had moved a pod; the move will not be repeated for now"
+        metrics.MOVES.labels(Outcome.REVERSED).inc()
+        log.warning("move reversed", extra={"workload": f"{namespace}/{workload.top.name}", "reason": note})
+        self._api.event(namespace, workload.top, "MoveReversed", note, warning=True)
+
+    def node(self, name: str, uid: str, outcome: NodeOutcome, note: str) -> None:
+        bad = outcome in (NodeOutcome.DROPPED, NodeOutcome.NOT_REMOVED)
+        metrics.NODES_EMPTIED.labels(outcome).inc()
+        log.log(logging.WARNING if bad else logging.INFO, f"emptying: {outcome}", extra={"node": name, "reason": note})
+        if outcome in _NODE_EVENTS:
+            self._api.event("", Owner("Node", name, uid), _NODE_EVENTS[outcome], note, warning=bad)
+
+    def regrowth(self, outcome: RegrowthOutcome, note: str, config_map_uid: str) -> None:
+        metrics.REGROWTHS.labels(outcome).inc()
+        self._of_regrowing(_REGROWTH_EVENTS[outcome], note, config_map_uid, bad=outcome is RegrowthOutcome.MISSED)
+
+    def nodes_added(self, names: list[str], config_map_uid: str) -> None:
+        metrics.NODES_ADDED.inc(len(names))
+        self._of_regrowing("NodesAdded", f"the autoscaler has added {', '.join(names)}", config_map_uid, bad=False)
+
     def progress(self, in_flight: list[InFlightMove], costs_pending: int) -> None:
         self._status.in_flight, self._status.costs_pending = in_flight, costs_pending
         metrics.MOVES_IN_FLIGHT.set(len(in_flight))
@@ -129,6 +162,10 @@ class Reporter:
         self.paused({})
         metrics.MOVES_PLANNED.set(0)
         metrics.BLOCKED_PODS.clear()
+
+    def _of_regrowing(self, reason: str, note: str, config_map_uid: str, *, bad: bool) -> None:
+        log.log(logging.WARNING if bad else logging.INFO, f"regrowing: {note}")
+        self._api.event(self._api.namespace, Owner("ConfigMap", CONFIG_MAP, config_map_uid), reason, note, warning=bad)
 
     def _once(self, pod: Pod, inputs: PlanInput, topic: str, reason: str, note: str) -> bool:
         owner = pod.shape.owner

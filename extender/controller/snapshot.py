@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterator
 from extender.model.pods import Pod
 from extender.planning.verdicts import Move
 from extender.state.cluster import Cluster
+from extender.state.node_kinds import NodeKinds
 from extender.state.store import Changes, Store
 
 
 class PlanningSnapshot:
     """The cache as it was when `catch_up` last ran."""
 
-    def __init__(self, store: Store, notify: Callable[[], None]) -> None:
-        self.cluster = Cluster(store.cluster.nodes.kinds)
+    def __init__(self, store: Store, node_kinds: NodeKinds, notify: Callable[[], None]) -> None:
+        self.cluster = Cluster(node_kinds)
         self.cluster.namespace_labels = store.cluster.namespace_labels
         self.catalog, self.recovered_at = store.catalog, store.recovered_at
         self.content: dict[str, str] = {}  # See `Search`.
@@ -50,6 +51,11 @@ class PlanningSnapshot:
             else:
                 self.cluster.remove_pod(uid)
             yield
+
+    def take_scaled_down(self) -> dict[str, int]:
+        """See `Changes`. Each is given once."""
+        found, self._changes.scaled_down = self._changes.scaled_down, {}
+        return found
 
     def has_news_of(self, move: Move) -> bool:
         """Whether the watches have since told of the move's target, or of its workload's pods or their nodes."""

@@ -8,20 +8,26 @@ from msgspec.structs import replace
 
 from extender.controller import state_format
 from extender.controller.api import Api
+from extender.controller.node_phases import NodeOutcome, NodeStep, patience
 from extender.controller.phases import Ending, Outcome
 from extender.controller.state_format import CONFIG_MAP, UnreadableState
 from extender.errors import ApiError
 from extender.model import kinds
 from extender.model.fields import Json
-from extender.model.nodes import CORDON
+from extender.model.nodes import CORDON, Node
 from extender.planning.state import (
+    DAY,
     HOUR,
     WORKLOADS_AN_HOUR,
     Arrival,
     Backoff,
+    EmptiedNode,
     InFlightMove,
     NodeBackoff,
+    NodePhase,
     RebalancerState,
+    Regrowth,
+    Reversal,
     fingerprint,
 )
 from extender.planning.verdicts import Motive
@@ -29,7 +35,7 @@ from extender.planning.workload import Workload
 from extender.settings import Settings
 from extender.state.cluster import Cluster
 
-_DAY = 24 * HOUR
+_REGROWTH_DOUBLINGS = 5  # Spot comes back within hours, and each hour that we miss is paid for.
 _MOST_BYTES = 1_000_000  # A ConfigMap holds 1 MiB.
 # These bounds keep us inside that unless names are very long. The oldest entries go first.
 MOVES_KEPT = 100
@@ -116,8 +122,9 @@ class StateConfigMap:
         arrivals = {node: each for node, each in state.arrivals.pop(uid, {}).items() if node != move.source}
         if info := self._cluster.node_infos.get(ending.node):
             count = self._cluster.owners[uid].by_node[ending.node]
-            arrival = Arrival(round(now), fingerprint(info.node), count, workload.replicas, workload.generation)
-            arrivals[ending.node] = arrival
+            size = workload.replicas, workload.generation
+            cpu = sum(pod.shape.spec.requests.cpu for pod in info.pods if not pod.terminating)
+            arrivals[ending.node] = Arrival(round(now), fingerprint(info.node), count, *size, move.motive, cpu)
         state.arrivals[uid] = dict(list(arrivals.items())[-_ARRIVALS_A_CONTROLLER:])
         return None
 
@@ -130,6 +137,38 @@ class StateConfigMap:
         """Pods that were stuck at the same time are one round."""
         rounds = self.state.rescues.pop(owner_uid, [])
         self.state.rescues[owner_uid] = [*rounds, int(now)] if not rounds or created >= rounds[-1] else rounds
+
+    def note_reversal(self, workload: Workload, node: str, now: float) -> None:
+        uid = workload.owner.uid
+        motive = self.state.arrivals[uid].pop(node).motive
+        self.state.reversals.pop(uid, None)
+        self.state.reversals[uid] = Reversal(round(now), node, motive, workload.replicas, workload.generation)
+
+    def begin_emptying(self, node: Node, now: float) -> None:
+        earlier = self.state.nodes.pop(node.name, None)
+        drops, until = earlier.drops if earlier else 0, now + patience(self._settings)
+        self.state.nodes[node.name] = EmptiedNode(node.uid, NodePhase.EMPTYING, until, node.node_group, drops)
+
+    def update_node(self, name: str, step: NodeStep) -> None:
+        state = self.state
+        if step.record:
+            state.nodes[name] = step.record
+        else:
+            del state.nodes[name]
+        if step.outcome is NodeOutcome.REMOVED and state.regrowth and state.regrowth.keeping_since:
+            state.regrowth = replace(state.regrowth, removed=state.regrowth.removed + 1)
+
+    def update_regrowth(self, regrowth: Regrowth) -> None:
+        self.state.regrowth = regrowth
+
+    def end_regrowth(self, now: float) -> float:
+        """Returns how long the next one waits."""
+        state = self.state
+        missed = not (state.regrowth and state.regrowth.removed)
+        wait = self._wait_after(min(state.regrow_misses, _REGROWTH_DOUBLINGS)) if missed else 0.0
+        state.regrowth, state.regrow_misses = None, (state.regrow_misses + 1) * missed
+        state.regrow_after = (now + wait) * missed
+        return wait
 
     def prune(self, now: float) -> None:
         state = self.state
@@ -144,12 +183,12 @@ class StateConfigMap:
                     del history[uid]
         state.emptied = {node: state.emptied[node] for node in sorted(state.being_emptied(now))}
         _keep(state.backoffs, _BACKOFFS_KEPT, lambda uid, backoff: exists(uid) or now < backoff.until)
-        _keep(
-            state.node_backoffs, _OTHERS_KEPT, lambda _, b: now - b.until < _DAY or b.failed_pod in self._cluster.pods
-        )
-        _keep(state.rescues, _OTHERS_KEPT, lambda _, rounds: bool(rounds) and now - rounds[-1] < _DAY)
+        _keep(state.node_backoffs, _OTHERS_KEPT, lambda _, b: now - b.until < DAY or b.failed_pod in self._cluster.pods)
+        _keep(state.rescues, _OTHERS_KEPT, lambda _, rounds: bool(rounds) and now - rounds[-1] < DAY)
+        _keep(state.reversals, _OTHERS_KEPT, lambda uid, reversal: exists(uid) and now - reversal.at < DAY)
+        _keep(state.nodes, _OTHERS_KEPT, lambda _, record: True)
         for arrivals in state.arrivals.values():
-            _keep(arrivals, _ARRIVALS_A_CONTROLLER, lambda node, arrival: now - arrival.at < _DAY and self._is_up(node))
+            _keep(arrivals, _ARRIVALS_A_CONTROLLER, lambda node, arrival: now - arrival.at < DAY and self._is_up(node))
         _keep(state.arrivals, _OTHERS_KEPT, lambda uid, arrivals: exists(uid) and bool(arrivals))
 
     def _encode_to_fit(self) -> dict[str, str]:
@@ -192,7 +231,7 @@ class StateConfigMap:
         return backoff
 
     def _wait_after(self, earlier_misses: int) -> float:
-        return min(self._settings.backoff * 2.0 ** min(earlier_misses, 30), _DAY)
+        return min(self._settings.backoff * 2.0 ** min(earlier_misses, 30), DAY)
 
 
 def _keep(table: dict[str, Any], at_most: int, is_needed: Callable[[str, Any], bool]) -> None:

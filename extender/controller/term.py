@@ -8,8 +8,12 @@ from extender.clock import Clock
 from extender.controller.api import Api
 from extender.controller.deletion_costs import CostWriter
 from extender.controller.executor import Executor
+from extender.controller.marks import Marks
+from extender.controller.node_tracker import NodeTracker
+from extender.controller.regrowth import Regrower
 from extender.controller.report import Reporter
 from extender.controller.snapshot import PlanningSnapshot
+from extender.controller.starter import MoveStarter
 from extender.controller.state import StateConfigMap
 from extender.controller.state_format import UnreadableState
 from extender.controller.sweeper import Sweeper
@@ -17,6 +21,7 @@ from extender.controller.tracker import Tracker
 from extender.pacing import Pacer
 from extender.planning.inputs import PlanInput
 from extender.planning.planner import Planner
+from extender.planning.verdicts import Plan
 from extender.settings import Settings
 
 _REREAD_AFTER = 30.0  # So that deleting the ConfigMap clears the back-offs of a running leader.
@@ -34,6 +39,7 @@ class Term:
         snapshot: PlanningSnapshot,
         settings: Settings,
         reporter: Reporter,
+        marks: Marks,
         *,
         pacer: Pacer,
         clock: Clock,
@@ -47,32 +53,39 @@ class Term:
         self._snapshot, self._settings, self._reporter = snapshot, settings, reporter
         self._pacer, self._clock, self._scheduler_stale_reason = pacer, clock, scheduler_stale_reason
         self.costs = CostWriter(api, snapshot, self._inputs, may_act)
-        self._executor = Executor(api, config_map, reporter, snapshot, self._inputs, may_start)
+        self._starter = MoveStarter(api, config_map, reporter, snapshot, self._inputs, may_start)
+        self._nodes = NodeTracker(config_map, reporter, marks, self._inputs)
+        self._executor = Executor(self._starter, self._nodes, snapshot, self._inputs)
         self._tracker = Tracker(api, config_map, reporter, self._inputs, may_act)
+        self._regrower = Regrower(api, config_map, reporter, self._inputs, may_start)
         self._sweeper = Sweeper(api, snapshot.cluster, clock)
         self._read_at = self._planned_at = float("-inf")
-        self._basis, self._plan_took = object(), 0.0
+        self._plan, self._basis, self._plan_took = Plan(), object(), 0.0
 
     async def one_pass(self) -> dict[str, str]:
         """Returns what keeps moves from starting."""
         config_map, settings = self.config_map, self._settings
         await self._pacer.run(self._snapshot.catch_up())
-        if not config_map.loaded or self._clock.monotonic() - self._read_at > _REREAD_AFTER:
+        if rereads := not config_map.loaded or self._clock.monotonic() - self._read_at > _REREAD_AFTER:
             try:
                 await config_map.load()
             except UnreadableState:
                 await self._sweeper.sweep()  # No surge can be followed without its record, and none may stay open.
                 raise
             self._read_at = self._clock.monotonic()
-            config_map.prune(self._clock.now())
-            await config_map.save()
+        await self._nodes.note_reversals(self._snapshot.take_scaled_down())
         config_map.prune(self._clock.now())
+        if rereads:
+            await config_map.save()
         await self._tracker.follow()
         await self._sweeper.sweep({move.pod_uid for move in config_map.state.in_flight.values()})
         pauses, no_scheduler = config_map.state.pauses(self._clock.now()), self._scheduler_stale_reason()
-        if settings.rebalance != "off":
-            await self._replan()
+        is_current = settings.rebalance != "off" and await self._replan()
+        await self._nodes.follow(self._plan)
+        await self._regrower.follow(self._plan)
         if settings.rebalance == "on" and not no_scheduler:
+            if is_current and not pauses:
+                await self._regrower.start(self._plan)
             await self._executor.start_due(self._pacer, self._sweeper.busy_owners(), paused=bool(pauses))
         if settings.deletion_cost:
             await self.costs.work(self._pacer)
@@ -85,21 +98,26 @@ class Term:
         snapshot = self._snapshot
         return PlanInput(snapshot.cluster, snapshot.catalog, self._settings, self._clock.now(), self.config_map.state)
 
-    async def _replan(self) -> None:
+    async def _replan(self) -> bool:
+        """Returns whether the plan in hand is of the cluster as it is now."""
         inputs, began = self._inputs(), self._clock.monotonic()
         state, now, age = inputs.state, inputs.now, began - self._planned_at
         kept = _KEPT_WHILE_MOVING if state.in_flight or self._executor.has_moves else _KEPT_OTHERWISE
         if self._plan_took > _SLOW_PLAN and age < kept * self._plan_took:
-            return
-        inputs = replace(inputs, mid_move=self._tracker.mid_move(now), refused=self._executor.holds.current(now))
+            return False
+        inputs = replace(inputs, mid_move=self._tracker.mid_move(now), refused=self._starter.holds.current(now))
         waits = [key for table in (state.backoffs, state.node_backoffs) for key in table if table[key].until > now]
+        waits += [name for name, record in state.nodes.items() if record.until > now]
+        waits += ["regrowing"] * bool(state.regrowing_waits(now))
         basis = (self._snapshot.version, self.config_map.version, inputs.mid_move, inputs.refused, waits)
         if basis == self._basis and age < _REPLAN_AFTER:
-            return
+            return True
         planner = Planner(inputs, self._snapshot.content)
         await self._pacer.run(planner.steps())
         self._basis, self._planned_at = basis, self._clock.monotonic()
         self._plan_took = self._planned_at - began
         metrics.PLAN_DURATION.observe(self._plan_took)
+        self._plan = planner.plan
         self._executor.take(planner.plan)
         await self._pacer.run(self._reporter.plan(planner.plan, inputs))
+        return True

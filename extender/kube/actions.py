@@ -1,4 +1,4 @@
-"""The reads and writes that the rebalancer asks for: evictions, patches, our ConfigMap and Events."""
+"""The reads and writes that the rebalancer asks for: evictions, patches, our own objects and Events."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 _EVENTS_QUEUED = 200
 _EVENTS_A_SECOND = 50
-_OTHER_VERSIONS = {"Pod": "v1", "ConfigMap": "v1", "Job": "batch/v1"}
+_OTHER_VERSIONS = {"Pod": "v1", "Node": "v1", "ConfigMap": "v1", "Job": "batch/v1"}
 _ROUTINE = ("MoveBlocked", "WouldMove")  # These can come by the thousand, and must leave room for the rest.
 
 
@@ -63,6 +63,13 @@ class Actions:
         body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": data}
         return await self._client.call("POST", kinds.CONFIG_MAP.path(self.namespace), body)
 
+    async def create(self, kind: Kind, raw: Json) -> Json:
+        return await self._client.call("POST", kind.path(self.namespace), raw)
+
+    async def delete_all(self, kind: Kind, selector: str) -> None:
+        query = {"labelSelector": selector, "propagationPolicy": "Background"}
+        await self._client.call("DELETE", kind.path(self.namespace), query=query, timeout=60.0)
+
     def event(self, namespace: str, regarding: Owner, reason: str, note: str, *, warning: bool = False) -> bool:
         if self._events.qsize() >= (_EVENTS_QUEUED // 2 if reason in _ROUTINE else _EVENTS_QUEUED):
             return False
@@ -72,7 +79,7 @@ class Actions:
             {
                 "apiVersion": kinds.EVENT.api_version,
                 "kind": "Event",
-                "metadata": {"name": f"evenkeel.{uuid.uuid4().hex}", "namespace": namespace},
+                "metadata": {"name": f"evenkeel.{uuid.uuid4().hex}", "namespace": namespace or "default"},
                 "eventTime": micro_time(time()),
                 "type": "Warning" if warning else "Normal",
                 "reportingController": "evenkeel",

@@ -2,14 +2,15 @@
 
 from extender.model.units import format_duration
 from extender.planning.inputs import PlanInput
-from extender.planning.state import DAY, fingerprint
-from extender.planning.verdicts import Block, Refusal
+from extender.planning.state import DAY, Reversal, fingerprint
+from extender.planning.verdicts import Block, Motive, Refusal
 from extender.planning.workload import Workload
 from extender.state.nodes import NodeInfo
 
 MISSES_TO_STOP = 3
 # A pod that makes each node unhealthy in turn has to stop somewhere too.
 _COMEBACKS_TO_STOP_ON_UNHEALTHY = 2 * MISSES_TO_STOP
+_NOTICED_WITHIN, _DRAINED_WITHIN = 120.0, 900.0  # Of the start of an autoscaler's drain.
 
 
 def workload_backoff(inputs: PlanInput, workload: Workload, target: NodeInfo, *, off_unhealthy: bool) -> Refusal | None:
@@ -50,13 +51,24 @@ def node_backoff(inputs: PlanInput, target: NodeInfo, *, off_unhealthy: bool) ->
     return None
 
 
-def reversed_by_autoscaler(inputs: PlanInput, workload: Workload) -> Refusal | None:
+def reversed_by_autoscaler(inputs: PlanInput, workload: Workload, motive: Motive) -> Refusal | None:
     """It holds for a day, or once the workload has been scaled or rolled, for one removal timeout."""
     reversal = inputs.state.reversals.get(workload.owner.uid)
-    if reversal is None:
+    if reversal is None or motive not in (Motive.POOL, Motive.SPREAD):
         return None
     unchanged = (reversal.replicas, reversal.generation) == (workload.replicas, workload.generation)
     left = reversal.at + (DAY if unchanged else inputs.settings.removal_timeout) - inputs.now
-    if left <= 0:
+    if left <= 0 or (motive is Motive.POOL and not _drained_to_on_demand(inputs, workload, reversal)):
         return None
     return Block.AUTOSCALER, f"the autoscaler undid its move to {reversal.node}; it waits {format_duration(left)} more"
+
+
+def _drained_to_on_demand(inputs: PlanInput, workload: Workload, reversal: Reversal) -> bool:
+    """A pod that the autoscaler has drained from one cheap node to another is still where we wanted it."""
+    cluster = inputs.cluster
+    return reversal.motive == Motive.POOL and any(
+        -_NOTICED_WITHIN <= pod.created - reversal.at <= _DRAINED_WITHIN
+        and (info := cluster.node_infos.get(pod.node))
+        and info.group.pool == cluster.nodes.on_demand
+        for pod in cluster.replicas_of(workload.owner.uid)
+    )

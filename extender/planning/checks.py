@@ -7,7 +7,7 @@ from extender.model.pods import Pod, Shape
 from extender.model.units import format_duration
 from extender.planning.backoff import node_backoff, reversed_by_autoscaler, workload_backoff
 from extender.planning.inputs import PlanInput
-from extender.planning.verdicts import GAINS, Block, Motive, Refusal
+from extender.planning.verdicts import Block, Motive, Refusal
 from extender.planning.workload import Workload, budget_refusal
 from extender.state.nodes import NodeInfo
 
@@ -48,7 +48,7 @@ class DisruptionChecks:
             self._standing[pod.shape, surging] = self._standing_refusal(pod.shape, workload, surging)
         if refusal := self._standing[pod.shape, surging] or self._clock_ahead(target.node.name, target.node.changed_at):
             return refusal
-        if motive in GAINS and (refusal := reversed_by_autoscaler(inputs, workload)):
+        if refusal := reversed_by_autoscaler(inputs, workload, motive):
             return refusal
         off_unhealthy, limit = bool(inputs.cluster.node_infos[pod.node].fault), 2 * workload.replicas
         made = 0 if off_unhealthy else inputs.state.moves_made(workload, inputs.now) + self.planned[workload.owner.uid]

@@ -104,7 +104,8 @@ class Arrival(Struct, frozen=True, omit_defaults=True):
     count: int  # The controller's replicas on the node, with this one.
     replicas: int
     generation: int
-    on_demand: int = 0  # The controller's replicas on nodes that count towards the floor.
+    motive: str = ""
+    cpu: int = 0  # What was requested on the node then, in millicores.
 
 
 class Reversal(Struct, frozen=True):
@@ -112,6 +113,7 @@ class Reversal(Struct, frozen=True):
 
     at: int
     node: str
+    motive: str
     replicas: int
     generation: int
 
@@ -133,6 +135,7 @@ class EmptiedNode(Struct, frozen=True, omit_defaults=True):
     until: float  # When this phase runs out.
     node_group: str = ""
     drops: int = 0
+    group_size: int = 0  # When it was not removed.
 
     def is_marked(self, now: float) -> bool:
         """Whether new pods keep off the node."""
@@ -171,6 +174,12 @@ class RebalancerState(Struct, omit_defaults=True):
     def marked(self, now: float) -> set[str]:
         return {name for name, record in self.nodes.items() if record.is_marked(now)}
 
+    def is_emptying(self, name: str) -> bool:
+        return name in self.nodes and self.nodes[name].phase is NodePhase.EMPTYING
+
+    def emptying(self) -> set[str]:
+        return set(filter(self.is_emptying, self.nodes))
+
     def not_removed(self, node: Node, now: float) -> str | None:
         """An emptied node of the same group that no autoscaler took away."""
         left = (name for name, each in self.nodes.items() if each.phase is NodePhase.NOT_REMOVED and now < each.until)
@@ -182,7 +191,7 @@ class RebalancerState(Struct, omit_defaults=True):
 
     def regrowing_waits(self, now: float) -> str | None:
         """Why no cheap nodes may be asked for now. Each scale-up holds up the autoscaler's scale-down."""
-        if self.regrowth and self.regrowth.keeping_since:
+        if self.regrowth and self.regrowth.keeping_since and now < self.regrowth.deadline:
             return "the nodes that the last regrowth emptied have yet to go"
         if now < self.regrow_after:
             return f"the last regrowth saved nothing; the next is in {format_duration(self.regrow_after - now)}"

@@ -24,6 +24,8 @@ class Changes:
     pods: set[str] = field(default_factory=set)
     nodes: set[str] = field(default_factory=set)
     others: bool = False
+    # Nodes that an autoscaler has begun to drain, with the CPU that was requested there. They may be gone by now.
+    scaled_down: dict[str, int] = field(default_factory=dict)
 
 
 class Store:
@@ -129,6 +131,8 @@ class Store:
             if joined or (info and info.fault and not (node.trouble or node.problem)):
                 self.recovered_at[name] = now
                 self.health.reset(name, now)
+            if self.changes and info and node.is_scaled_down and not info.node.is_scaled_down:
+                self.changes.scaled_down[name] = info.cpu
             self.cluster.put_node(node, self.health.suspects.get(name))
         self._note_node(name)
 

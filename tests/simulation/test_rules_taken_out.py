@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from extender.controller import executor, phases, readiness, state, tracker, validation
+from extender.controller import executor, phases, readiness, starter, state, tracker, validation
 from extender.controller.loop import Rebalancer
 from extender.controller.sweeper import Sweeper
 from extender.planning import backoff, evaluator, protections, surge
@@ -40,7 +40,7 @@ ANY_READY_REPLICA = stub(readiness, "_has_proven_replicas", True)
 NO_STEADY_CHECK = stub(workloads.Workload, "unsteady", None)
 NO_NODE_BACKOFF = edit(backoff.node_backoff, "if backoff is None or", "if True or")
 NO_WORKLOAD_BACKOFF = edit(backoff.workload_backoff, "if backoff is None or", "if True or")
-NO_COMEBACKS = stub(executor, "came_back_from", None)
+NO_COMEBACKS = stub(starter, "came_back_from", None)
 NO_API_CHECK = edit(validation.confirm_replicas, "if live != {pod.uid: pod for pod in cached}:", "if False:")
 
 late_failure = partial(cases.test_a_late_failure_costs_one_replica_and_nothing_more_moves, None)
@@ -160,7 +160,7 @@ RULES = {
         "stale cache",
     ),
     "the Lease is checked last": (
-        [edit(executor.Executor._act, "if not self._may_start():", "if False:")],
+        [edit(starter.MoveStarter._act, "if not self._may_start():", "if False:")],
         partial(cases.test_a_leader_that_is_deposed_while_it_records_a_move_does_not_carry_it_out, 35),
         "holder of the Lease",
     ),

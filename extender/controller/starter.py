@@ -1,0 +1,141 @@
+"""Starts one move: confirms it with the API server, records it, and evicts or releases the pod."""
+
+import logging
+from collections.abc import Callable
+
+from extender.controller import surge
+from extender.controller.api import Api
+from extender.controller.holds import Holds
+from extender.controller.phases import Outcome
+from extender.controller.readiness import came_back_from
+from extender.controller.report import Reporter
+from extender.controller.snapshot import PlanningSnapshot
+from extender.controller.state import StateConfigMap
+from extender.controller.validation import CacheBehind, confirm_move, confirm_rescue, is_untouched
+from extender.errors import ApiError
+from extender.model import kinds
+from extender.model.fields import Json
+from extender.planning.inputs import PlanInput
+from extender.planning.state import InFlightMove, uid_end
+from extender.planning.verdicts import Motive, Move
+from extender.planning.workload import Workload
+
+log = logging.getLogger(__name__)
+
+
+class MoveStarter:
+    """The one place where a move begins. `inputs` gives the cluster and the time as they are now."""
+
+    def __init__(
+        self,
+        api: Api,
+        config_map: StateConfigMap,
+        reporter: Reporter,
+        snapshot: PlanningSnapshot,
+        inputs: Callable[[], PlanInput],
+        may_start: Callable[[], bool],
+    ) -> None:
+        self.holds = Holds(inputs().settings.rebalance_interval)
+        self._api, self._config_map, self._reporter, self._snapshot = api, config_map, reporter, snapshot
+        self._inputs, self._may_start = inputs, may_start
+
+    async def start(self, move: Move, workload: Workload) -> bool:
+        """Returns whether the pod may have been touched."""
+        inputs = self._inputs()
+        record, rescue = _record(inputs, move, workload), move.motive is Motive.RESCUE
+        try:
+            raw = await (
+                confirm_rescue(self._api, move.pod)
+                if rescue
+                else confirm_move(self._api, inputs.cluster, move, workload)
+            )
+        except CacheBehind as behind:
+            log.debug("a move waits for the cache", extra={"pod": move.pod.key, "behind": str(behind)})
+            return False
+        except ApiError as error:
+            self._refused(record, workload, error)
+            return False
+        if not self._may_start():
+            return False
+        if rescue:
+            self._config_map.note_rescue(record.owner_uid, move.pod.created, inputs.now)
+            await self._config_map.save()
+            return await self._act(move, record, workload, raw)
+
+        if node := came_back_from(inputs, move, workload):
+            backoff = self._config_map.note_comeback(workload, node, inputs.now)
+            await self._config_map.save()
+            note = f"a pod that was moved to {node} could not stay there"
+            self._reporter.move(record, workload, Outcome.MISSED, note, backoff)
+            if move.motive is not Motive.HEALTH:
+                return False
+        take_back = self._config_map.start(record, workload, empties=move.empties)
+        await self._config_map.save()
+        if not self._snapshot.has_news_of(move) and await self._act(move, record, workload, raw):
+            return True
+        take_back()
+        await self._config_map.save()
+        return False
+
+    async def _act(self, move: Move, record: InFlightMove, workload: Workload, raw: Json) -> bool:
+        """Returns False only if the pod is sure to be untouched."""
+        if not self._may_start():
+            return False
+        # Nothing can fence a leader that freezes from here until its request is sent. What is left to protect the
+        # workload then is the request's preconditions, and the pod's budget.
+        try:
+            if move.surge:
+                await self._api.patch_metadata(raw, surge.release(raw, workload, move.target))
+            else:
+                await self._api.evict(raw)
+        except ApiError as error:
+            if error.status in (404, 409):
+                self._reporter.move(record, workload, Outcome.DROPPED, "the pod changed or went first")
+                return False
+            if await self._untouched(record, error):
+                self._refused(record, workload, error)
+                return False
+            # An eviction that hangs, as in a dead webhook, stalls this loop. It must not be tried again at once.
+            self.holds.add(record.owner_uid, error, self._inputs().now)
+        else:
+            self.holds.lift(record.owner_uid)
+        outcome = Outcome.RESCUED if move.motive is Motive.RESCUE else Outcome.STARTED
+        self._reporter.move(record, workload, outcome, move.reason + " (replacement first)" * move.surge)
+        return True
+
+    async def _untouched(self, record: InFlightMove, error: ApiError) -> bool:
+        if error.status in (0, 504):
+            return False  # The request may still be on its way.
+        if error.status < 500:
+            return True
+        raw = await self._api.get(kinds.POD, record.namespace, record.pod)
+        return raw is not None and is_untouched(raw, record)
+
+    def _refused(self, record: InFlightMove, workload: Workload, error: ApiError) -> None:
+        self.holds.add(record.owner_uid, error, self._inputs().now)
+        self._reporter.move(record, workload, Outcome.REFUSED, str(error))
+
+
+def _record(inputs: PlanInput, move: Move, workload: Workload) -> InFlightMove:
+    replicas = inputs.cluster.replicas_of(workload.owner.uid)
+    newest, timeout = max(pod.created for pod in replicas), inputs.settings.move_timeout
+    if workload.parent and workload.parent.deadline:
+        timeout = min(timeout, workload.parent.deadline)
+    return InFlightMove(
+        namespace=move.pod.shape.namespace,
+        pod=move.pod.name,
+        pod_uid=move.pod.uid,
+        owner_kind=workload.owner.kind,
+        owner_name=workload.owner.name,
+        owner_uid=workload.owner.uid,
+        source=move.pod.node,
+        target=move.target,
+        motive=move.motive.value,
+        surge=move.surge,
+        started=inputs.now,
+        deadline=inputs.now + timeout,
+        generation=workload.generation,
+        newest=newest,
+        newest_uids=[uid_end(pod) for pod in replicas if pod.created == newest],
+        replicas=workload.replicas,
+    )
