@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from extender.sandbox.objects import app_of, condition_of, is_live, is_ready, name_of, node_of
 from tests.simulation.kubelets import under_pressure
-from tests.simulation.virtual_time import DAY, HOUR
+from tests.simulation.virtual_time import DAY, HOUR, MINUTE
 from tests.simulation.world import controller_of, uid_of
 
 # From Evenkeel's last reads to the arrival of its request. What changes in between cannot be seen.
@@ -205,10 +205,10 @@ class Auditor:
         lasts, settle_time = self._kubelets.doomed.get(uid_of(pod)), self._settings.settle_time - _ROUNDING
         if not is_ready(pod) or lasts is None or lasts > settle_time:
             return is_ready(pod)
-        # The stated exception: there is no wait beside a pod of the same revision that has long been Ready.
+        # The stated exception: there is no wait beside a pod of the same revision that has lately proven itself.
         for other in siblings:
             alike = node_of(other) == node_of(pod) and controller_of(other) == controller_of(pod)
-            if alike and is_ready(other) and self._ready_for(other) > settle_time:
+            if alike and is_ready(other) and 0 < self._ready_for(other) - settle_time < HOUR + MINUTE:
                 self._vouched_for.add(uid_of(pod))
         return uid_of(pod) in self._vouched_for and not pod["status"]["containerStatuses"][0]["restartCount"]
 

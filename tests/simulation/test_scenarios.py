@@ -123,12 +123,53 @@ def test_pressure_that_our_moves_cause_backs_off_and_the_pods_end_on_the_healthy
         assert len(sim.auditor.moves) <= 12
 
 
-def test_the_wait_is_skipped_beside_a_sibling_that_has_long_been_ready():
+def test_the_wait_is_skipped_beside_a_sibling_that_has_lately_proven_itself():
     with installed({"web": 6}) as sim:
         sim.add_nodes("s1")
         sim.run_until_quiet()
         first, *others = (later.at - earlier.at for earlier, later in pairwise(sim.auditor.moves))
         assert first > sim.settings.settle_time > 3 * max(others) and sim.layout("web")["s1"] == 5
+
+
+@pytest.mark.parametrize(
+    ("proven_ago", "surge", "lost"), [(2 * HOUR, "off", 1), (10 * MINUTE, "off", 2), (10 * MINUTE, "on", 0)]
+)
+def test_a_fault_that_spares_running_pods_costs_little_although_siblings_run_well_on_the_target(
+    proven_ago, surge, lost
+):
+    with installed({"web": 8}, surge=surge) as sim:
+        sim.add_nodes("s1", cpu=1)
+        sim.run(proven_ago)
+        assert sim.layout("web")["s1"] == 1
+        sim.kubelets.set_fault("s1", CRASHES)
+        sim.world.patch(sim.world.get("Node", "s1"), {"status": {"allocatable": {"cpu": "64"}}})
+        sim.auditor.fewest_ready["web"] = 8
+        sim.run(HOUR)
+        assert len(sim.auditor.moves) > 1 and sim.auditor.fewest_ready["web"] == 8 - lost
+
+
+def test_one_spell_of_pressure_that_sends_many_pods_back_pauses_nothing():
+    with installed(many(6)) as sim:
+        sim.add_nodes("s1")
+        sim.run(20 * MINUTE)
+        assert len(sim.world.pods_on("s1")) == 6
+        sim.kubelets.set_fault("s1", Fault(memory_for=0))
+        sim.run(4 * MINUTE)
+        assert not sim.world.pods_on("s1") and not sim.evenkeel.replica.status.paused
+
+
+def test_a_failed_replacement_on_the_only_other_node_does_not_keep_pods_on_an_unhealthy_one():
+    with Simulation(max_moves=1) as sim:
+        sim.add_nodes("d1")
+        for app in many(2):
+            sim.deploy(app, 2)
+        sim.install()
+        sim.add_nodes("s1", fault=CRASHES)
+        sim.run(HOUR)
+        (miss,) = sim.auditor.moves
+        sim.kubelets.set_fault("d1", Fault(memory_for=0))
+        sim.run(5 * MINUTE)
+        assert any(move.off_sick_node and move.app != miss.app for move in sim.auditor.moves)
 
 
 def use_up_the_hourly_limit(sim):
@@ -182,6 +223,10 @@ def test_a_custom_controller_that_makes_no_replacement_loses_one_pod_only():
         sim.evenkeel.restart()
         sim.run(DAY + HOUR)
         assert sim.layout("set").total() == 3 and len(sim.auditor.moves) == 1
+
+        sim.add_pod("set-4", app="set", owner_kind="CloneSet", annotations={"evenkeel/rebalance": "on"})
+        sim.run(10 * MINUTE)
+        assert len(sim.auditor.moves) == 2
 
 
 def test_pods_that_never_started_on_a_suspect_node_are_rescued():
