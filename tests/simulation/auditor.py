@@ -92,7 +92,8 @@ class Auditor:
         self.events.append(Event(self._world.now, app, reason, note))
         self.counts["misses"] += reason == "MoveMissed"
         if reason == "MoveMissed" and replica.leading:  # One that was frozen tells of a miss long after it.
-            self._misses.append(self.events[-1])
+            if "could not stay" not in note:  # Pods that one spell of ill health sends back count once at most.
+                self._misses.append(self.events[-1])
             if "backing off" in note:
                 self._backing_off[app] = self._world.now, self._template(app)
 

@@ -52,8 +52,9 @@ refused_target = cases.test_the_back_off_doubles_and_stops_after_three_misses_ac
 # The rule; how it is taken out; the scenario that then fails; and the promise that the auditor names, if it is first.
 RULES = {
     "a replacement proves itself": ([NO_PROOF], late_failure, None),
+    # The planner's check of a replica that has restarted covers for this one.
     "all replicas are proven": (
-        [ANY_READY_REPLICA],
+        [ANY_READY_REPLICA, edit(DisruptionChecks._standing_refusal, "if latest.restarts and", "if False and")],
         cases.test_a_replica_that_is_ready_between_its_crashes_holds_its_workload,
         "one replica at most",
     ),
@@ -106,7 +107,7 @@ RULES = {
         None,
     ),
     "a target is blocked while the failed replacement is there": (
-        [edit(backoff.node_backoff, "if failed and not failed.terminating:", "if False:")],
+        [edit(backoff.node_backoff, "if failed and not failed.terminating and not off_unhealthy:", "if False:")],
         cases.test_a_node_on_which_a_replacement_has_failed_gets_no_other_workload,
         None,
     ),

@@ -127,8 +127,9 @@ def test_the_wait_is_skipped_beside_a_sibling_that_has_lately_proven_itself():
     with installed({"web": 6}) as sim:
         sim.add_nodes("s1")
         sim.run_until_quiet()
-        first, *others = (later.at - earlier.at for earlier, later in pairwise(sim.auditor.moves))
-        assert first > sim.settings.settle_time > 3 * max(others) and sim.layout("web")["s1"] == 5
+        gaps = [later.at - earlier.at for earlier, later in pairwise(sim.auditor.moves)]
+        # Two of six may be unproven at once.
+        assert [gap > sim.settings.settle_time / 3 for gap in gaps] == [True, False, True, False]
 
 
 @pytest.mark.parametrize(
