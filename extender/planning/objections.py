@@ -54,6 +54,8 @@ def bad_packing(own: Terms, there: Terms, source: NodeInfo, target: NodeInfo, on
         return Block.NO_FIT, "its min-on-demand floor needs it, and it fits on no other on-demand node that stays"
     if there.avoided_spot:
         return Block.AVOIDS_SPOT, "it avoids spot nodes, and fits on no other on-demand node that stays"
+    if target.group.virtual:
+        return Block.NO_GAIN, f"{landing}, a virtual node, where each pod is paid for"
     if there.node_preferences < own.node_preferences:
         return Block.NO_GAIN, f"{landing}, which meets less of its preferred node affinity"
     if target.group.pool == on_demand and not is_occupied(target):

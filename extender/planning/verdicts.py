@@ -114,7 +114,7 @@ class Plan:
 
     @property
     def emptied(self) -> list[str]:
-        return [name for command in self.commands for name in command.empties]
+        return list(dict.fromkeys(name for command in self.commands for name in command.empties))
 
     @property
     def added(self) -> list[Node]:

@@ -42,7 +42,9 @@ class World:
         self.later = self.loop.call_later
         self._watchers, self._versions = defaultdict(list), itertools.count(1)
         self._tasks, self._failure = set(), None
-        self.loop.set_exception_handler(lambda _, context: self.fail(context.get("exception") or RuntimeError(context["message"])))
+        self.loop.set_exception_handler(
+            lambda _, context: self.fail(context.get("exception") or RuntimeError(context["message"]))
+        )
 
     @property
     def now(self):

@@ -9,8 +9,9 @@ from extender.model.pods import parse_pod
 from extender.planning.breaches import breach
 from extender.planning.inputs import PlanInput
 from extender.planning.planner import Planner, make_plan
+from extender.planning.prices import is_billed, price_of, total
 from extender.planning.simulation import carried_out
-from extender.planning.state import RebalancerState
+from extender.planning.state import EmptiedNode, NodePhase, RebalancerState
 from extender.planning.verdicts import finish
 from extender.policy.fit import Fit, FullGroups
 from extender.sandbox import objects
@@ -77,37 +78,86 @@ def broken_rules(inputs):
     return {pod.uid for pod in bound if breach(inputs, pod, inputs.cluster.node_infos[pod.node])}
 
 
+def bill(inputs):
+    infos = inputs.cluster.node_infos.values()
+    return total(price_of(info, inputs.settings) for info in infos if is_billed(info)).hourly
+
+
+def zones_of(cluster, owner):
+    return {cluster.node_infos[name].node.zone for name in cluster.owners[owner.uid].by_node} - {""}
+
+
+def replay(items, chosen, seed):
+    """Makes a plan, carries it out move by move, and holds each step to the rules. Returns the plan."""
+    store = worlds.stored(items, chosen)
+    cluster, by_uid = store.cluster, {raw["metadata"].get("uid"): raw for raw in items}
+    inputs = PlanInput(cluster, store.catalog, chosen, worlds.NOW)
+    before = dict(cluster.pods), set(cluster.node_infos)
+    plan = make_plan(inputs)
+    assert (cluster.pods, set(cluster.node_infos)) == before and not cluster.nodes.emptying, seed
+
+    for command in plan.commands:
+        # Idle cheap nodes are there already, and filling them is never wrong. So only added ones count as a cost.
+        idle = [
+            info
+            for info in cluster.node_infos.values()
+            if not is_billed(info) and info.group.pool < cluster.nodes.on_demand
+        ]
+        cost_before = bill(inputs) + sum(price_of(info, chosen).hourly for info in idle)
+        for node in command.adds:
+            cluster.put_node(node)
+        for move in command.moves:
+            if command.empties:
+                cluster.nodes.set_emptying(move.pod.node, True)
+            owner = move.pod.shape.owner
+            assert cluster.pods[move.pod.uid].node == move.pod.node, seed
+            off_unhealthy, broken, zones = (
+                cluster.node_infos[move.pod.node].fault,
+                broken_rules(inputs),
+                zones_of(cluster, owner),
+            )
+            assert carry_out(move, store, chosen, by_uid[move.pod.uid]) == move.target, seed
+            assert worlds.overfull(cluster) == [], seed
+            assert move.pod.uid not in broken_rules(inputs), seed
+            if not off_unhealthy:
+                assert len(cluster.owners[owner.uid].by_node) > 1, seed
+                assert broken_rules(inputs) <= broken, seed
+            if move.motive == "consolidate":
+                assert len(zones_of(cluster, owner)) >= len(zones), seed
+        if command.empties:
+            assert not any(is_billed(cluster.node_infos[name]) for name in command.empties), seed
+            assert bill(inputs) < cost_before, seed
+
+    emptied = {name: EmptiedNode(name, NodePhase.EMPTIED, worlds.NOW + 1) for name in plan.emptied}
+    remembered = RebalancerState(emptied=dict.fromkeys(plan.emptying, worlds.NOW), nodes=emptied)
+    for move in plan.moves:
+        remembered.moves.setdefault(move.pod.shape.owner.uid, []).append(worlds.NOW)
+    again = make_plan(dataclasses.replace(inputs, state=remembered))
+    assert again.moves == [], seed
+    assert {stay.pod.uid for stay in plan.stays} <= {stay.pod.uid for stay in again.stays}, seed
+    assert broken_rules(inputs) <= {stay.pod.uid for stay in again.stays}, seed
+    return plan
+
+
 @pytest.mark.parametrize("odds", [0.15, 0.35])
 @pytest.mark.parametrize("batch", range(2))
 def test_a_plan_that_is_carried_out_leaves_nothing_to_plan_and_no_node_overfull(batch, odds):
     reasons = Counter()
     for seed in range(batch * 300, batch * 300 + 300):
         rng, items = worlds.random_world(seed, odds=odds)
-        chosen = worlds.configured(**worlds.random_variables(rng))
-        store = worlds.stored(items, chosen)
-        inputs = PlanInput(store.cluster, store.catalog, chosen, worlds.NOW)
-        before = dict(store.cluster.pods)
-        plan = make_plan(inputs)
-        assert store.cluster.pods == before, seed
-
-        by_uid = {raw["metadata"].get("uid"): raw for raw in items}
-        for move in plan.moves:
-            assert store.cluster.pods[move.pod.uid].node == move.pod.node, seed
-            off_unhealthy, broken = store.cluster.node_infos[move.pod.node].fault, broken_rules(inputs)
-            assert carry_out(move, store, chosen, by_uid[move.pod.uid]) == move.target, seed
-            assert worlds.overfull(store.cluster) == [], seed
-            assert move.pod.uid not in broken_rules(inputs), seed
-            if not off_unhealthy:
-                assert len(store.cluster.owners[move.pod.shape.owner.uid].by_node) > 1, seed
-                assert broken_rules(inputs) <= broken, seed
-            reasons.update(words for words in GROUNDS if words in move.reason)
-
-        remembered = RebalancerState(emptied=dict.fromkeys(plan.emptying, worlds.NOW))
-        again = make_plan(dataclasses.replace(inputs, state=remembered))
-        assert again.moves == [], seed
-        assert {stay.pod.uid for stay in plan.stays} <= {stay.pod.uid for stay in again.stays}, seed
-        assert broken_rules(inputs) <= {stay.pod.uid for stay in again.stays}, seed
+        plan = replay(items, worlds.configured(**worlds.random_variables(rng)), seed)
+        reasons.update(words for move in plan.moves for words in GROUNDS if words in move.reason)
     assert reasons.keys() == GROUNDS
+
+
+@pytest.mark.parametrize("odds", [0.05, 0.2])
+def test_with_every_strategy_on_a_command_lowers_the_bill_and_planning_ends(odds):
+    strategies = Counter()
+    for seed in range(300):
+        rng, items = worlds.random_world(seed, odds=odds)
+        chosen = worlds.configured(**worlds.random_variables(rng), consolidate="on", regrow="on")
+        strategies.update(command.strategy for command in replay(items, chosen, seed).commands)
+    assert all(strategies[name] >= 10 for name in ("empty-node", "consolidate", "regrow"))
 
 
 def test_planning_that_is_given_up_half_way_leaves_the_cluster_as_it_was():
