@@ -5,6 +5,7 @@ Where nothing more may move, back-offs are made so short that they cannot be wha
 
 import asyncio
 import time
+from itertools import pairwise
 
 import pytest
 
@@ -133,13 +134,12 @@ async def test_a_surge_keeps_the_old_pod_until_the_replacement_has_proven_itself
     ready_at = time.monotonic()
     cluster.kubelet.delay("web", ready=0)
 
-    # The others need no such wait, since their revision has by then proven itself on that node.
     await cluster.evicted(3)
     await cluster.quiet()
     assert (await cluster.spread("web"))["s1"] == len(cluster.recorder.evictions) == 3
-    first, *_, last = (eviction.at for eviction in cluster.recorder.evictions)
-    assert first - ready_at >= SETTLE_TIME
-    assert last - first < 2 * SETTLE_TIME
+    times = [ready_at, *(eviction.at for eviction in cluster.recorder.evictions)]
+    # Kubernetes' timestamps are whole seconds.
+    assert all(later - earlier >= SETTLE_TIME - 1 for earlier, later in pairwise(times))
     assert cluster.recorder.fewest_ready("web") == 6
     assert not any(map(is_released, await cluster.pods()))
 
