@@ -15,7 +15,7 @@ __all__ = ["main"]
 _COMMANDS = {
     "serve": "run the extender, and the rebalancer if it is on; settings come from EVENKEEL_* variables",
     "scheduler-config": "print the kube-scheduler configuration that we recommend",
-    "plan": "print the moves that would be made, from the cluster or from saved objects",
+    "plan": "print the moves that would be made and what they save, from the cluster or from saved objects",
     "explain": "say why a pod is where it is, and why it will or will not move",
     "undo": "undo open surge moves and remove our deletion costs, before an uninstall",
     "demo": "show the main job on a real control plane on this machine",

@@ -6,7 +6,8 @@ from typing import Any
 
 from extender.cli import snapshot
 from extender.cli.output import print_json, say, table
-from extender.cli.plan import add_common_flags, print_basis
+from extender.cli.plan import add_common_flags
+from extender.cli.report.as_text import print_basis
 from extender.cli.snapshot import Snapshot
 from extender.errors import UserError
 from extender.model.pods import Pod
@@ -23,7 +24,7 @@ _RISKS = {"missesFloor": "below floor", "avoidsSpot": "avoids spot", "gathersOnS
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pod", metavar="POD", help="NAME, or NAMESPACE/NAME")
     parser.add_argument("files", nargs="*", metavar="FILE", help="saved objects in place of the cluster; - is stdin")
-    add_common_flags(parser)
+    add_common_flags(parser, "text", "json")
     parser.add_argument("-n", "--namespace", metavar="NS", help="by default the context's")
 
 

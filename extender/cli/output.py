@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from time import monotonic
 
 from extender.text import printable
@@ -38,11 +38,13 @@ def listing(items: Iterable[str], separator: str = ", ") -> None:
     say(f"  {line.removesuffix(separator)}")
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, numbers: Container[int] = ()) -> None:
+    """The columns in `numbers` are aligned on the right."""
     cells = [list(header), *([printable(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        print("  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        padded = (cell.rjust(widths[at]) if at in numbers else cell.ljust(widths[at]) for at, cell in enumerate(row))
+        print(f"  {'  '.join(padded)}".rstrip())
 
 
 def print_json(value: object) -> None:

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from time import time
 from typing import IO
@@ -21,6 +21,7 @@ from extender.model.fields import EMPTY, BadObject, Json
 from extender.model.kinds import Kind
 from extender.model.pods import NOT_SUCCEEDED
 from extender.planning.inputs import PlanInput
+from extender.planning.prices import price_problems
 from extender.planning.state import RebalancerState
 from extender.planning.verdicts import finish
 from extender.saved.objects import read_objects
@@ -60,23 +61,29 @@ def load(files: Sequence[str]) -> Snapshot:
             print(
                 f"evenkeel: {skipped} object(s) could not be read, which may hide moves; see the notes", file=sys.stderr
             )
-        return _snapshot(store, config_map, notes, namespace, source)
+        return _snapshot(store, local, config_map, notes, namespace, source)
     finally:
         gc.freeze()
         gc.enable()
 
 
-def _snapshot(store: Store, config_map: Json | None, notes: list[str], namespace: str, source: str) -> Snapshot:
+def _snapshot(
+    store: Store, local: settings.Settings, config_map: Json | None, notes: list[str], namespace: str, source: str
+) -> Snapshot:
     state, published, sources = RebalancerState(), dict[str, str](), []
+    no_prices = {"EVENKEEL_PRICES": ""}  # The file has been read, and may have been a pipe.
     if config_map is not None:
         where = f"the ConfigMap {config_map['metadata'].get('namespace', 'default')}/{CONFIG_MAP}"
         try:
             state, published = state_format.decode(config_map.get("data"))
-            settings.load({name: value for name, value in published.items() if name not in os.environ})
+            settings.load({name: value for name, value in published.items() if name not in os.environ} | no_prices)
         except (UnreadableState, SettingsError) as error:
             raise UserError(printable(f"cannot read {where}: {error}")) from None
         sources.append(where)
-    chosen = settings.load({**published, **os.environ})
+    chosen = settings.load({**published, **os.environ, **no_prices})
+    chosen = replace(
+        chosen, prices=local.prices, text={**chosen.text, **{name: local.text[name] for name in no_prices}}
+    )
     if overridden := [name for name in chosen.for_plans if name in os.environ]:
         sources.append(f"the environment ({', '.join(overridden)})")
     if config_map is None:
@@ -84,6 +91,8 @@ def _snapshot(store: Store, config_map: Json | None, notes: list[str], namespace
     cluster, now = store.cluster, time()
     if chosen.node_kinds != cluster.nodes.kinds:
         cluster.reclassify(chosen.node_kinds)
+    for name in sorted(state.marked(now)):
+        cluster.nodes.set_emptying(name, True)
     finish(store.health.review(now, chosen.start_timeout))
     inputs = PlanInput(cluster, store.catalog, chosen, now, state, state.mid_move(now))
     if len(notes) > _NOTES_SHOWN:
@@ -116,6 +125,8 @@ def _assumptions(inputs: PlanInput) -> Iterator[str]:
     if empty := inputs.settings.empty_pools(group.pool for group in cluster.nodes.groups()):
         yield empty
     yield from (f"the rebalancer is paused: {why}" for why in inputs.state.pauses(inputs.now).values())
+    if inputs.settings.regrow and (why := inputs.state.regrowing_waits(inputs.now)):
+        yield f"no cheap nodes are asked for now: {why}"
     suspects = [(name, info.suspicion) for name, info in sorted(cluster.node_infos.items()) if info.suspicion]
     for name, suspicion in suspects[:_NOTES_SHOWN]:
         yield f"the node {name} is suspect: {suspicion.reason}"
@@ -125,6 +136,7 @@ def _assumptions(inputs: PlanInput) -> Iterator[str]:
         for problem in s.rules.problems
     }
     yield from sorted(problems)[:_NOTES_SHOWN]
+    yield from price_problems(cluster.node_infos.values(), inputs.settings)[:_NOTES_SHOWN]
 
 
 def _apply(store: Store, kind: Kind, raw: Json, notes: list[str], source: str) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from extender.model import prices
 from extender.model.nodes import INSTANCE_TYPE
-from extender.planning.workload import is_occupied
+from extender.model.pods import Shape
 from extender.settings import CLOUDS_SPOT, Settings
 from extender.state.nodes import NodeInfo
 
@@ -20,6 +20,10 @@ class Price(NamedTuple):
 
     hourly: float = 0.0
     estimated: bool = False
+
+    @property
+    def monthly(self) -> float:
+        return round(self.hourly * HOURS_A_MONTH, 2)
 
 
 def price_of(info: NodeInfo, settings: Settings) -> Price:
@@ -44,7 +48,30 @@ def total(parts: Iterable[Price]) -> Price:
 
 def is_billed(info: NodeInfo) -> bool:
     """A node that holds only DaemonSets' and static pods counts as gone, unless it is paid for in any case."""
-    return info.group.reserved or is_occupied(info)
+    return info.group.reserved or not all(is_node_bound(pod.shape) for pod in info.pods)
+
+
+def is_node_bound(shape: Shape) -> bool:
+    """A DaemonSet's pod or a static one, which comes and goes with its node."""
+    return shape.rules.mirror or shape.is_owned_by("DaemonSet")
+
+
+def price_problems(infos: Iterable[NodeInfo], settings: Settings) -> list[str]:
+    """The prices on nodes that cannot be read, and what the price file lacks. Nodes that are alike share a line."""
+    nodes: dict[str, list[str]] = {}
+    for info in infos:
+        node = info.node
+        if node.bad_price:
+            nodes.setdefault(f"ignored the bad price {node.bad_price}", []).append(node.name)
+        if settings.prices and not node.virtual and price_of(info, settings).estimated:
+            instance, capacity = node.labels.get(INSTANCE_TYPE), _capacity_types(info, settings)[0]
+            lack = f"EVENKEEL_PRICES has no row for {instance} as {capacity}"
+            why = lack if instance else f"there is no label {INSTANCE_TYPE} to look up"
+            nodes.setdefault(f"estimated the price, because {why}", []).append(node.name)
+    return sorted(
+        f"on the node {min(names)}{f' and {len(names) - 1:,} more' * (len(names) > 1)}: {problem}"
+        for problem, names in nodes.items()
+    )
 
 
 def _capacity_types(info: NodeInfo, settings: Settings) -> tuple[str, ...]:

@@ -1,0 +1,114 @@
+"""The report for programs. Costs are an hour, and each has beside it whether it is an estimate."""
+
+from extender.cli.report.contents import Option, Report
+from extender.model.fields import Json
+from extender.planning.risk import Risk
+from extender.planning.savings import Bill, PricedNode, Savings, cost_of
+from extender.planning.summary import Summary
+
+
+def as_json(report: Report) -> Json:
+    seen, plan, savings, restarts = report.seen, report.plan, report.savings, report.restarts
+    return {
+        "moves": [
+            {
+                "pod": move.pod.key,
+                "from": move.pod.node,
+                "to": move.target,
+                "reason": move.reason,
+                "code": move.motive,
+                "surge": move.surge,
+                "toNewNode": move.target in savings.new,
+            }
+            for move in plan.moves
+        ],
+        "stays": [
+            {"pod": stay.pod.key, "node": stay.pod.node, "reason": stay.reason, "code": stay.block}
+            for stay in sorted(plan.stays, key=lambda stay: stay.pod.key)
+        ],
+        "before": _stage(report.summaries[0], savings.before, report.risks[0]),
+        "after": _stage(report.summaries[1], savings.after, report.risks[1]),
+        "saving": _saving(savings),
+        "nodes": {
+            "removed": list(map(_node, savings.removed)),
+            "added": [_node(node) | {"new": node.name in savings.new} for node in savings.added],
+            "idle": list(map(_node, savings.idle)),
+            "kept": [
+                _node(node)
+                | {
+                    "cause": cause,
+                    "otherCauses": others,
+                    "pod": stay.pod.key,
+                    "reason": stay.reason,
+                    "code": stay.block,
+                }
+                for node, cause, stay, others in report.kept
+            ],
+        },
+        "whatIf": list(map(_option, report.options)),
+        "nextRestart": {
+            "pods": restarts.pods,
+            "tried": restarts.judged,
+            "elsewhere": [
+                {"pod": pod.key, "from": pod.node, "fromPool": pool, "to": target, "toPool": target_pool}
+                for pod, pool, target, target_pool in restarts.elsewhere
+            ],
+            "risk": restarts.risk and _risk(restarts.risk),
+        },
+        "settings": seen.inputs.settings.for_plans,
+        "settingsFrom": seen.settings_from,
+        "notes": seen.notes,
+    }
+
+
+def _stage(summary: Summary, bill: Bill, risk: Risk) -> Json:
+    pools = [(pool, len(nodes), cost_of(nodes)) for pool, nodes in bill.by_pool().items()]
+    return {
+        "skew": summary.skew,
+        "skewedWorkloads": summary.skewed_workloads,
+        "onDemandCpu": summary.on_demand_cpu / 1000,
+        "onDemandNodesWithOnlyDaemonSets": summary.idle_on_demand,
+        "hourlyCost": bill.cost.hourly,
+        "monthlyCost": bill.cost.monthly,
+        "estimated": bill.cost.estimated,
+        "pools": [
+            {"pool": pool, "nodes": nodes, "hourlyCost": cost.hourly, "estimated": cost.estimated}
+            for pool, nodes, cost in pools
+        ],
+        "risk": _risk(risk),
+    }
+
+
+def _saving(savings: Savings) -> Json:
+    saved = savings.saved
+    return {"hourly": saved.hourly, "monthly": saved.monthly, "estimated": saved.estimated}
+
+
+def _node(node: PricedNode) -> Json:
+    return {
+        "node": node.name,
+        "pool": node.pool,
+        "instanceType": node.instance_type or None,
+        "hourlyCost": round(node.price.hourly, 6),
+        "estimated": node.price.estimated,
+    }
+
+
+def _risk(risk: Risk) -> Json:
+    lists = {"whollyOnSpot": risk.on_spot, "onOneNode": risk.on_one_node, "inOneZone": risk.in_one_zone}
+    return {"workloads": risk.workloads} | {key: [name.key for name in names] for key, names in lists.items()}
+
+
+def _option(option: Option) -> Json:
+    outcome = option.outcome
+    if outcome is None:
+        return {"settings": option.changes, "tried": False}
+    return {
+        "settings": option.changes,
+        "tried": True,
+        "saving": _saving(outcome.savings),
+        "nodesRemoved": len(outcome.savings.removed),
+        "nodesAdded": len(outcome.savings.added),
+        "moves": outcome.moves,
+        "whollyOnSpot": len(outcome.risk.on_spot),
+    }

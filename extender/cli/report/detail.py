@@ -1,0 +1,62 @@
+"""What follows the first screen: each workload's pods, and the figures of spread."""
+
+from typing import NamedTuple
+
+from extender.cli.report.contents import Report
+from extender.cli.report.overview import Row, some
+from extender.cli.snapshot import Snapshot
+from extender.model.pods import Pod
+from extender.planning.prices import is_node_bound
+from extender.planning.risk import WorkloadName, workload_name
+
+_NODES_WIDTH = 40
+
+
+class Line(NamedTuple):
+    """One move, or the pods of a workload of which the same is to be said."""
+
+    verb: str  # `moves`, `stays` or `restart`.
+    pods: str
+    where: str
+    reason: str
+
+
+def by_workload(report: Report) -> dict[WorkloadName, list[Line]]:
+    """Those with moves come first. DaemonSets and static pods are left out."""
+    inputs, new = report.seen.inputs, report.savings.new
+    lines: dict[WorkloadName, list[Line]] = {}
+    for move in report.plan.moves:
+        route = f"{move.pod.node} -> {move.target}{' (to be added)' * (move.target in new)}"
+        line = Line("moves", move.pod.name, route, move.reason + " (replacement first)" * move.surge)
+        lines.setdefault(workload_name(inputs, move.pod), []).append(line)
+    moving = set(lines)
+
+    remarks = [(stay.pod, "stays", stay.reason) for stay in report.plan.stays if not is_node_bound(stay.pod.shape)]
+    for restart in report.restarts.to_other_pools:
+        fate = f"land in {restart.target_pool}" if restart.target else "fit on no node"
+        remarks.append((restart.pod, "restart", f"at its next restart it would {fate}"))
+    alike: dict[tuple[WorkloadName, str, str], list[Pod]] = {}
+    for pod, verb, reason in sorted(remarks, key=lambda remark: (remark[1] == "restart", remark[0].name)):
+        alike.setdefault((workload_name(inputs, pod), verb, reason), []).append(pod)
+    for (name, verb, reason), pods in alike.items():
+        nodes = some(sorted({pod.node for pod in pods}), _NODES_WIDTH)
+        lines.setdefault(name, []).append(Line(verb, some([pod.name for pod in pods], 0), f"on {nodes}", reason))
+    return dict(sorted(lines.items(), key=lambda entry: (entry[0] not in moving, entry[0])))
+
+
+def spread_rows(report: Report) -> list[Row]:
+    """Now and after."""
+    both = report.summaries
+    return [
+        ("Largest skew in a pool", *(f"{each.skew:,}" for each in both)),
+        ("Workloads with a skew above 1", *(f"{each.skewed_workloads:,}" for each in both)),
+        ("CPU requested on on-demand nodes", *(f"{each.on_demand_cpu / 1000:.10g}" for each in both)),
+    ]
+
+
+def settings_shown(seen: Snapshot) -> dict[str, str]:
+    settings = seen.inputs.settings
+    shown = settings.for_plans
+    for name in ("EVENKEEL_CHEAP_POOLS", "EVENKEEL_SPOT_NODES"):
+        shown[name] = shown[name] or "(the spot labels)"
+    return shown | ({"EVENKEEL_PRICES": settings.text["EVENKEEL_PRICES"]} if settings.prices else {})

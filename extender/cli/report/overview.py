@@ -1,0 +1,158 @@
+"""The first screen, in words and rows. The text and the page both show these, so they cannot disagree."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from extender.cli.report.contents import Option, Report
+from extender.planning.kept_nodes import KeptNode, by_cause
+from extender.planning.prices import Price
+from extender.planning.savings import PricedNode, cost_of
+
+Row = tuple[str, ...]
+CAUSES_SHOWN = 6
+_ROUTES_SHOWN = 3
+_RISKS = ("Wholly on spot", "Several replicas, all on one node", "Several replicas, all in one zone")
+
+
+def many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def hourly(price: Price) -> str:
+    return f"{'~' * price.estimated}{price.hourly:z,.3f}"
+
+
+def monthly(price: Price) -> str:
+    return f"{'~' * price.estimated}{price.monthly:z,.2f}"
+
+
+def some(names: Sequence[str], width: int) -> str:
+    """As many as fit, and at least one."""
+    shown = list(names[:1])
+    while len(shown) < len(names) and len(", ".join(names[: len(shown) + 1])) <= width:
+        shown.append(names[len(shown)])
+    return ", ".join(shown) + f" and {len(names) - len(shown):,} more" * (len(shown) < len(names))
+
+
+def source(report: Report) -> str:
+    cluster = report.seen.inputs.cluster
+    cheap = sum(0 <= info.group.pool < cluster.nodes.on_demand for info in cluster.node_infos.values())
+    nodes, pods = len(cluster.node_infos), len(cluster.pods)
+    return f"Read {nodes:,} node(s), {cheap:,} of them cheap, and {pods:,} pod(s) from {report.seen.source}."
+
+
+def headline(report: Report) -> str:
+    saved, cost, moves = report.savings.saved, report.savings.before.cost.hourly, len(report.plan.moves)
+    lead = f"With {many(moves, 'move')}," if moves else "No pod would move, and"
+    if not saved.hourly:
+        return f"{lead} the bill stays the same."
+    change = "falls" if saved.hourly > 0 else "rises"
+    share = f" ({abs(saved.hourly) / cost:.0%})" if cost else ""
+    return f"{lead} the bill {change} by {monthly(saved._replace(hourly=abs(saved.hourly)))} a month{share}."
+
+
+def cost_rows(report: Report) -> list[Row]:
+    """Now, after and saved."""
+    savings = report.savings
+    prices = savings.before.cost, savings.after.cost, savings.saved
+    now, after = len(savings.before.nodes), len(savings.after.nodes)
+    return [
+        ("Cost an hour", *map(hourly, prices)),
+        ("Cost a month", *map(monthly, prices)),
+        ("Nodes paid for", f"{now:,}", f"{after:,}", f"{now - after:,}"),
+    ]
+
+
+def caveats(report: Report) -> list[str]:
+    savings, said = report.savings, []
+    bills = [savings.before, savings.after, *(each.outcome.savings.after for each in report.options if each.outcome)]
+    if any(bill.cost.estimated for bill in bills) or cost_of(savings.idle).estimated:
+        said.append(
+            "~ marks an estimate from a node's size, in US dollars. EVENKEEL_PRICES names a file of real prices."
+        )
+    if savings.removed:
+        acts = report.seen.inputs.settings.rebalance == "on"
+        needs = "" if acts else "Pods move only under EVENKEEL_REBALANCE=on. "
+        said.append(f"{needs}An emptied node is saved once an autoscaler removes it.")
+    return said
+
+
+def node_rows(report: Report, width: int) -> list[Row]:
+    """What happens to them, how many, their cost a month, and their names."""
+    savings = report.savings
+    new = [node for node in savings.added if node.name in savings.new]
+    kinds = Counter(f"{node.instance_type or 'node'} in {node.pool}" for node in new)
+    used = [node for node in savings.added if node.name not in savings.new]
+    groups = (
+        ("Emptied, to go", savings.removed, _names(savings.removed)),
+        ("Added by the autoscaler", new, [f"{count:,} x {kind}" for kind, count in kinds.most_common()]),
+        ("Empty now, and put to use", used, _names(used)),
+        ("Empty, and in neither bill", savings.idle, _names(savings.idle)),
+    )
+    return [
+        (what, f"{len(nodes):,}", monthly(cost_of(nodes)), some(names, width)) for what, nodes, names in groups if nodes
+    ]
+
+
+def kept_groups(report: Report) -> dict[str, list[KeptNode]]:
+    """By cause, with the rarer causes as one."""
+    groups = list(by_cause(report.kept).items())
+    if len(groups) > CAUSES_SHOWN:
+        rest = groups[CAUSES_SHOWN - 1 :]
+        groups[CAUSES_SHOWN - 1 :] = [(f"{len(rest)} other causes", [each for _, kept in rest for each in kept])]
+    return dict(groups)
+
+
+def kept_rows(report: Report, width: int) -> list[Row]:
+    """The cause, how many nodes, their cost a month, and their names."""
+    groups = {cause: [each.node for each in kept] for cause, kept in kept_groups(report).items()}
+    return [
+        (cause, f"{len(nodes):,}", monthly(cost_of(nodes)), some(_names(nodes), width))
+        for cause, nodes in groups.items()
+    ]
+
+
+def option_name(option: Option) -> str:
+    (name, value), *others = option.changes.items()
+    return "All of these together" if others else f"{name}={value}"
+
+
+def option_rows(report: Report) -> list[Row]:
+    """The setting, what more it saves a month, and its plan's nodes that go and come, moves and workloads on spot."""
+    rows = []
+    for option in report.options:
+        if outcome := option.outcome:
+            counts = len(outcome.savings.removed), len(outcome.savings.added), outcome.moves, len(outcome.risk.on_spot)
+            rows.append((option_name(option), monthly(option.saves_more), *(f"{count:,}" for count in counts)))
+    return rows
+
+
+def options_skipped(report: Report) -> str:
+    skipped = sum(option.outcome is None for option in report.options)
+    how_many = "Further settings were" if skipped == len(report.options) else f"{skipped} more were"
+    return f"{how_many} not tried, for lack of time. --what-if-time 10m allows more." if skipped else ""
+
+
+def risk_counts(report: Report) -> dict[str, list[int]]:
+    """Now, after the plan, and if it is known after every other pod has restarted too."""
+    stages = [stage for stage in (*report.risks, report.restarts.risk) if stage]
+    counts = ((len(stage.on_spot), len(stage.on_one_node), len(stage.in_one_zone)) for stage in stages)
+    return dict(zip(_RISKS, map(list, zip(*counts, strict=True)), strict=True))
+
+
+def restart_outlook(report: Report) -> str:
+    restarts = report.restarts
+    if not restarts.judged:
+        return ""
+    routes = Counter((each.pool, each.target_pool) for each in restarts.to_other_pools).most_common()
+    said = [
+        f"{count:,} would go from {pool} to {target or 'Pending'}" for (pool, target), count in routes[:_ROUTES_SHOWN]
+    ]
+    if rest := sum(count for _, count in routes[_ROUTES_SHOWN:]):
+        said.append(f"{rest:,} would change pool otherwise")
+    pods = many(restarts.pods, "pod") + f" ({restarts.judged:,} tried)" * (restarts.judged < restarts.pods)
+    return f"At their next restart, of the {pods} not moved: {'; '.join(said) or 'each would stay in its pool'}."
+
+
+def _names(nodes: Sequence[PricedNode]) -> list[str]:
+    return [node.name for node in nodes]

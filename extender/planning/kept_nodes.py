@@ -1,0 +1,103 @@
+"""What keeps each on-demand node that a plan does not empty."""
+
+from typing import NamedTuple
+
+from extender.planning.evaluator import MoveEvaluator
+from extender.planning.inputs import PlanInput
+from extender.planning.prices import is_node_bound
+from extender.planning.savings import Bill, PricedNode
+from extender.planning.verdicts import Block, Plan, Stay
+from extender.planning.workload import workload_pods
+from extender.state.nodes import NodeInfo
+
+_STATEFUL, _HOST_PATH, _EMPTY_DIR = "a StatefulSet's pod", "a hostPath volume", "an emptyDir volume"
+_FLOOR, _VIRTUAL = "a min-on-demand floor", "being a virtual node"
+# In a few words, and the hardest to lift first.
+_CAUSES: dict[Block | str, str] = {
+    Block.NOT_OURS: "a pod that is not ours to move",
+    Block.NOT_RECREATED: "a bare pod or a Job",
+    Block.PROTECTED: "a protected pod",
+    Block.FIT_UNKNOWN: "a pod that we cannot model",
+    _STATEFUL: _STATEFUL,
+    _HOST_PATH: _HOST_PATH,
+    Block.OPT_IN: "a pod resized in place",
+    Block.NO_SURGE: "a pod that cannot surge",
+    Block.SINGLE_REPLICA: "a single replica",
+    _EMPTY_DIR: _EMPTY_DIR,
+    _FLOOR: _FLOOR,
+    Block.AVOIDS_SPOT: "a pod that avoids spot",
+    Block.NO_FIT: "no room elsewhere",
+    Block.NO_GAIN: "no better place for a pod",
+    Block.GATHERS: "keeping replicas apart",
+    Block.BUDGET: "a disruption budget",
+    Block.AUTOSCALER: "the autoscaler",
+    Block.ROLLOUT: "a rollout",
+    Block.NOT_READY: "a pod that is not Ready",
+    Block.PENDING: "a Pending pod",
+    Block.TERMINATING: "a terminating pod",
+    Block.BACK_OFF: "a back-off",
+    Block.MOVE_LIMIT: "the hourly limit of moves",
+    Block.REFUSED: "a refused eviction",
+    Block.EMPTYING: "another node being emptied",
+    Block.SUSPECT_NODE: "a suspect node",
+    Block.CLOCK_AHEAD: "a clock that is ahead",
+}
+_HARDNESS = {cause: place for place, cause in enumerate(_CAUSES.values())}
+
+
+class KeptNode(NamedTuple):
+    """An on-demand node that stays. Of several obstacles it has the hardest to lift, since all would have to be."""
+
+    node: PricedNode
+    cause: str
+    stay: Stay
+    other_causes: list[str]
+
+
+def kept_nodes(inputs: PlanInput, plan: Plan, after: Bill) -> list[KeptNode]:
+    """Call it with the plan carried out."""
+    cluster, evaluator, kept = inputs.cluster, MoveEvaluator(inputs), []
+    for name, node in after.nodes.items():
+        info = cluster.node_infos[name]
+        if info.group.pool != cluster.nodes.on_demand:
+            continue
+        pods = sorted(workload_pods(info), key=lambda pod: pod.key)
+        stays = [stay for pod in pods if not pod.shape.rules.surge_record and (stay := evaluator.obstacle(pod))]
+        by_cause = {_cause(stay): stay for stay in reversed(stays or [plan.kept.get(name) or _passed_over(info)])}
+        cause, *others = sorted(by_cause, key=lambda cause: _HARDNESS.get(cause, len(_HARDNESS)))
+        kept.append(KeptNode(node, _VIRTUAL if info.group.virtual and not stays else cause, by_cause[cause], others))
+    return kept
+
+
+def by_cause(kept: list[KeptNode]) -> dict[str, list[KeptNode]]:
+    """The dearest cause first."""
+    groups: dict[str, list[KeptNode]] = {}
+    for each in kept:
+        groups.setdefault(each.cause, []).append(each)
+    return dict(sorted(groups.items(), key=lambda group: -sum(each.node.price.hourly for each in group[1])))
+
+
+def _cause(stay: Stay) -> str:
+    shape, key = stay.pod.shape, str(stay.block)
+    if stay.block is Block.OPT_IN:
+        if shape.is_owned_by("StatefulSet"):
+            key = _STATEFUL
+        elif shape.storage.host_paths:
+            key = _HOST_PATH
+        elif "emptyDir" in stay.reason:
+            key = _EMPTY_DIR
+    elif "min-on-demand" in stay.reason:
+        key = _FLOOR
+    return _CAUSES.get(key, key)
+
+
+def _passed_over(info: NodeInfo) -> Stay:
+    """For a node that the planner did not try to empty."""
+    staying = [pod for pod in workload_pods(info) if not pod.shape.rules.surge_record]
+    if not staying:
+        pod = next((pod for pod in info.pods if not is_node_bound(pod.shape)), None)
+        assert pod is not None
+        return Stay(pod, Block.TERMINATING, "it is on its way out, and then the node is empty")
+    if info.group.virtual:
+        return Stay(staying[0], Block.NO_GAIN, "a virtual node is billed by the pod, so it is never emptied as a whole")
+    return Stay(staying[0], Block.NO_GAIN, "no node is better for it")
