@@ -1,7 +1,7 @@
-# Try: evenkeel plan examples/shop.yaml
+# Try: EVENKEEL_PRICES=examples/prices.csv evenkeel plan examples/shop.yaml
 # A small shop in the sandbox, just after spot-2 has joined. Saved with
 #   kubectl get nodes,pods,deploy,rs,sts,pdb,svc -A -o yaml
-# and cut down to the fields that matter for its plan.
+# and cut down to the fields that matter for its plan. The instance type is made up.
 apiVersion: v1
 kind: List
 items:
@@ -12,6 +12,7 @@ items:
     labels:
       kubernetes.io/hostname: on-demand-1
       kubernetes.io/os: linux
+      node.kubernetes.io/instance-type: example.large
       topology.kubernetes.io/zone: eu-west-1a
     name: on-demand-1
     uid: ef1193b8-66a5-448d-9c8c-a112992b9692
@@ -31,6 +32,7 @@ items:
     labels:
       kubernetes.io/hostname: on-demand-2
       kubernetes.io/os: linux
+      node.kubernetes.io/instance-type: example.large
       topology.kubernetes.io/zone: eu-west-1b
     name: on-demand-2
     uid: 5c189f64-2a97-492e-851d-7fbcaa112e7c
@@ -51,6 +53,7 @@ items:
       karpenter.sh/capacity-type: spot
       kubernetes.io/hostname: spot-1
       kubernetes.io/os: linux
+      node.kubernetes.io/instance-type: example.large
       topology.kubernetes.io/zone: eu-west-1a
     name: spot-1
     uid: 014329b8-2599-41c4-9cd2-e84e78135d6b
@@ -71,6 +74,7 @@ items:
       karpenter.sh/capacity-type: spot
       kubernetes.io/hostname: spot-2
       kubernetes.io/os: linux
+      node.kubernetes.io/instance-type: example.large
       topology.kubernetes.io/zone: eu-west-1b
     name: spot-2
     uid: 959e2d9b-6150-4a2e-96d7-ea33c5945738

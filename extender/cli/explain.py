@@ -12,13 +12,19 @@ from extender.cli.snapshot import Snapshot
 from extender.errors import UserError
 from extender.model.pods import Pod
 from extender.planning.explanation import Explanation, explain
+from extender.planning.verdicts import Motive
 from extender.policy.ranking import Terms
 from extender.state.nodes import NodeInfo
 from extender.text import printable
 
 _BEST_SHOWN = 10
 _NAMES_SHOWN = 5
-_RISKS = {"missesFloor": "below floor", "avoidsSpot": "avoids spot", "gathersOnSpot": "all on one"}
+_RISKS = {
+    "missesFloor": "below floor",
+    "avoidsSpot": "avoids spot",
+    "beingEmptied": "being emptied",
+    "gathersOnSpot": "all on one",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +37,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     seen = snapshot.load(args.files + args.filename)
     pod = _find(seen, args.pod, args.namespace)
+    cluster, live_kinds = seen.inputs.cluster, seen.inputs.settings.live_node_kinds
+    if not pod.node and live_kinds != cluster.nodes.kinds:
+        cluster.reclassify(live_kinds)  # It is placed now, whatever a rebalancer that is not on would prefer.
     found = explain(seen.inputs, pod)
     nodes = [
         _row(seen, pod, info, terms)
@@ -40,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     if args.output == "text":
         _print_text(seen, pod, found, nodes)
         return 0
-    move = found.move
+    move, kept_by = found.move, found.node_kept_by
     print_json(
         {
             "pod": pod.key,
@@ -49,6 +58,9 @@ def run(args: argparse.Namespace) -> int:
             "to": move and move.target,
             "surge": bool(move and move.surge),
             "reason": found.reason,
+            "toNewNode": found.to_new_node,
+            "nodeGoes": found.node_goes,
+            "nodeKeptBy": kept_by and {"pod": kept_by.pod.key, "reason": kept_by.reason, "code": kept_by.block},
             "deletionCost": pod.deletion_cost and pod.deletion_cost._asdict(),
             "nodes": nodes,
             "ruledOut": [{"node": name, "reason": why} for name, why in found.ruled_out.items()],
@@ -91,6 +103,8 @@ def _row(seen: Snapshot, pod: Pod, info: NodeInfo, terms: Terms) -> dict[str, An
         "lastResort": terms.last_resort,
         "full": terms.full,
         "health": info.health,
+        "beingEmptied": info.group.emptying,
+        "packs": info.group.packs,
         "missesFloor": terms.misses_floor,
         "avoidsSpot": terms.avoided_spot,
         "gathersOnSpot": terms.gathers_on_spot,
@@ -107,10 +121,22 @@ def _print_text(seen: Snapshot, pod: Pod, found: Explanation, nodes: list[dict[s
     if move:
         lead = "It will" if seen.inputs.settings.rebalance == "on" else "With EVENKEEL_REBALANCE=on it would"
         say(f"{lead} move to {move.target}{', replacement first' if move.surge else ''}: {found.reason}.")
+        if found.to_new_node:
+            say(f"{move.target} stands for a cheap node that the autoscaler has yet to add, so it is not ranked below.")
+        if move.motive is Motive.CONSOLIDATE:
+            say("A move that lets a whole node go is made even if the pod's own node ranks higher.")
+        for later in found.onward:
+            say(f"Later in the plan it moves on to {later.target}: {later.reason}.")
     elif pod.node:
         say(f"It will not move: {found.reason}.")
     else:
         say(f"{found.reason[0].upper()}{found.reason[1:]}.")
+    if found.node_goes:
+        say(f"The plan empties {pod.node}, so that an autoscaler can remove it.")
+    elif kept_by := found.node_kept_by:
+        whom = "this pod" if kept_by.pod.uid == pod.uid else kept_by.pod.key
+        why = "" if kept_by.reason == found.reason and whom == "this pod" else f": {kept_by.reason}"
+        say(f"{pod.node} is not emptied, because of {whom}{why}.")
     if cost:
         author = "Evenkeel" if cost.ours else "somebody else"
         say(f"Its deletion cost is {cost.value}, set by {author}. Scaling down removes the lowest first.")
@@ -126,7 +152,7 @@ def _print_text(seen: Snapshot, pod: Pod, found: Explanation, nodes: list[dict[s
                 (
                     row["node"] + " *" * row["own"],
                     row["pool"] + ", last resort" * row["lastResort"] + ", full" * row["full"],
-                    row["health"],
+                    row["health"].replace("being emptied", "healthy"),  # The mark ranks among the rules of safety.
                     ", ".join(words for key, words in _RISKS.items() if row[key]) or "ok",
                     row["wishes"],
                     *(f"{value:.10g}" for value in row["cost"].values()),
@@ -137,6 +163,10 @@ def _print_text(seen: Snapshot, pod: Pod, found: Explanation, nodes: list[dict[s
             ],
         )
         say("  Compared from the left: health, safety, most preferences met, lowest COST (POOL + SPREAD + ZONE), load.")
+        if any(row["packs"] for row in nodes):
+            say(
+                "  Under EVENKEEL_CONSOLIDATE=on the highest load wins among on-demand nodes, and the lowest elsewhere."
+            )
     by_reason: dict[str, list[str]] = {}
     for name, why in found.ruled_out.items():
         by_reason.setdefault(why, []).append(name)

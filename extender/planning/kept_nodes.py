@@ -1,11 +1,12 @@
 """What keeps each on-demand node that a plan does not empty."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from extender.planning.evaluator import MoveEvaluator
 from extender.planning.inputs import PlanInput
 from extender.planning.prices import is_node_bound
-from extender.planning.savings import Bill, PricedNode
+from extender.planning.savings import PricedNode
 from extender.planning.verdicts import Block, Plan, Stay
 from extender.planning.workload import workload_pods
 from extender.state.nodes import NodeInfo
@@ -54,16 +55,16 @@ class KeptNode(NamedTuple):
     other_causes: list[str]
 
 
-def kept_nodes(inputs: PlanInput, plan: Plan, after: Bill) -> list[KeptNode]:
-    """Call it with the plan carried out."""
+def kept_nodes(inputs: PlanInput, plan: Plan, billed: Iterable[PricedNode]) -> list[KeptNode]:
+    """Among the nodes that are billed after the plan. Call it with the plan carried out."""
     cluster, evaluator, kept = inputs.cluster, MoveEvaluator(inputs), []
-    for name, node in after.nodes.items():
-        info = cluster.node_infos[name]
+    for node in billed:
+        info = cluster.node_infos[node.name]
         if info.group.pool != cluster.nodes.on_demand:
             continue
         pods = sorted(workload_pods(info), key=lambda pod: pod.key)
         stays = [stay for pod in pods if not pod.shape.rules.surge_record and (stay := evaluator.obstacle(pod))]
-        by_cause = {_cause(stay): stay for stay in reversed(stays or [plan.kept.get(name) or _passed_over(info)])}
+        by_cause = {_cause(stay): stay for stay in reversed(stays or [plan.kept.get(node.name) or _passed_over(info)])}
         cause, *others = sorted(by_cause, key=lambda cause: _HARDNESS.get(cause, len(_HARDNESS)))
         kept.append(KeptNode(node, _VIRTUAL if info.group.virtual and not stays else cause, by_cause[cause], others))
     return kept

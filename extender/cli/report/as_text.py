@@ -30,7 +30,7 @@ def print_basis(seen: Snapshot) -> None:
 
 def _print_overview(report: Report) -> None:
     notes = report.seen.notes
-    say(overview.source(report) + f" See the {overview.many(len(notes), 'note')} at the end." * bool(notes))
+    say(overview.source(report) + " See the notes at the end." * bool(notes))
     say()
     say(overview.headline(report))
     table(("", "NOW", "AFTER", "SAVED"), overview.cost_rows(report), numbers=(1, 2, 3))
@@ -54,16 +54,21 @@ def _print_overview(report: Report) -> None:
     stages = ("NOW", "AFTER", "ONCE ALL RESTART")[: 3 if report.restarts.risk else 2]
     risks = [(name, *(f"{count:,}" for count in counts)) for name, counts in overview.risk_counts(report).items()]
     table((f"WORKLOADS AT RISK, OF {report.risks[0].workloads:,}", *stages), risks, numbers=(1, 2, 3))
-    if outlook := overview.restart_outlook(report):
-        say(f"  {outlook}")
+    for line in overview.restart_outlook(report):
+        say(f"  {line}")
 
 
 def _print_nodes(report: Report) -> None:
     savings = report.savings
-    if savings.removed:
-        say()
-        say(f"Nodes that go ({len(savings.removed):,})")
-        listing(node.name for node in savings.removed)
+    for title, nodes in (
+        ("Nodes left with only DaemonSet pods, which can go", savings.removed),
+        ("Nodes that are added or put to use", savings.added),
+        ("Nodes that are empty already", savings.idle),
+    ):
+        if nodes:
+            say()
+            say(f"{title} ({len(nodes):,})")
+            listing(node.name + " (to be added)" * (node.name in savings.new) for node in nodes)
     if report.kept:
         say()
         say(f"On-demand nodes that stay ({len(report.kept):,})")

@@ -57,7 +57,7 @@ def gather(seen: Snapshot, what_if_time: float) -> Report:
     with carried_out(inputs, plan) as cluster:
         savings = savings_since(bill_before, inputs, plan)
         risks, summaries = (risk_before, risk(inputs)), (summary_before, summarise(cluster))
-        kept, landings = kept_nodes(inputs, plan, savings.after), restarts(inputs, plan)
+        kept, landings = kept_nodes(inputs, plan, savings.after.nodes.values()), restarts(inputs, plan)
 
     deadline, options = monotonic() + what_if_time, []
     # The most telling goes first, which is all of them together.

@@ -140,18 +140,22 @@ def risk_counts(report: Report) -> dict[str, list[int]]:
     return dict(zip(_RISKS, map(list, zip(*counts, strict=True)), strict=True))
 
 
-def restart_outlook(report: Report) -> str:
+def restart_outlook(report: Report) -> list[str]:
+    """A sentence, in two lines if it is long."""
     restarts = report.restarts
     if not restarts.judged:
-        return ""
+        return []
     routes = Counter((each.pool, each.target_pool) for each in restarts.to_other_pools).most_common()
-    said = [
-        f"{count:,} would go from {pool} to {target or 'Pending'}" for (pool, target), count in routes[:_ROUTES_SHOWN]
-    ]
+    said = [f"{count:,} from {pool} to {target or 'Pending'}" for (pool, target), count in routes[:_ROUTES_SHOWN]]
     if rest := sum(count for _, count in routes[_ROUTES_SHOWN:]):
-        said.append(f"{rest:,} would change pool otherwise")
-    pods = many(restarts.pods, "pod") + f" ({restarts.judged:,} tried)" * (restarts.judged < restarts.pods)
-    return f"At their next restart, of the {pods} not moved: {'; '.join(said) or 'each would stay in its pool'}."
+        said.append(f"and {rest:,} more")
+    pods = f"the {many(restarts.pods, 'pod')} not moved"
+    if restarts.judged < restarts.pods:
+        pods = f"{restarts.judged:,} tried among {pods}"
+    lead = (
+        f"At their next restart, of {pods}, {f'{len(restarts.to_other_pools):,}' if said else 'none'} would change pool"
+    )
+    return [f"{lead}:", f"{', '.join(said)}."] if said else [f"{lead}."]
 
 
 def _names(nodes: Sequence[PricedNode]) -> list[str]:
