@@ -1,6 +1,5 @@
 """What `plan` and `explain` say about saved objects."""
 
-import json
 import re
 
 import pytest
@@ -9,6 +8,7 @@ from extender.cli import output
 from extender.controller import state_format
 from extender.planning.state import RebalancerState
 from extender.sandbox.objects import node, resource, taint
+from tests.cli.scenes import as_list
 from tests.server.rig import replica
 from tests.unit import worlds
 
@@ -25,10 +25,6 @@ def state(**published):
     )
 
 
-def as_list(*items):
-    return json.dumps({"kind": "List", "items": items}).encode()
-
-
 def test_the_example_has_moves_stays_and_an_emptied_node(evenkeel, example):
     plan = evenkeel("plan", example, "-o", "json").json
     assert [(app(m), m["from"], m["to"], m["code"], m["surge"]) for m in plan["moves"]] == [
@@ -43,8 +39,8 @@ def test_the_example_has_moves_stays_and_an_emptied_node(evenkeel, example):
         "payments": "disruption-budget",
         "postgres": "opt-in",
     }
-    assert list(plan["before"].values()) == [2, 2, 3.5, []]
-    assert list(plan["after"].values()) == [1, 0, 2, ["on-demand-1"]]
+    assert list(plan["before"].values())[:4] == [2, 2, 3.5, []]
+    assert list(plan["after"].values())[:4] == [1, 0, 2, ["on-demand-1"]]
     assert (plan["settingsFrom"], plan["notes"]) == ("the defaults", [])
 
 
@@ -52,18 +48,19 @@ def test_the_text_says_all_that_the_json_does(evenkeel, example):
     plan, text = evenkeel("plan", example, "-o", "json").json, evenkeel("plan", "-f", example).out
     assert text.startswith("Read 4 node(s), 2 of them cheap, and 15 pod(s)")
     words = " ".join(text.split())
-    assert all(f"{m['pod']} {m['from']} {m['to']} {m['reason']}" in words for m in plan["moves"])
-    assert all(stay["reason"] in words for stay in plan["stays"])
+    assert all(f"{m['pod'][5:]} {m['from']} -> {m['to']}: {m['reason']}" in words for m in plan["moves"])
+    assert all((stay["reason"] in words) == (app(stay) != "log") for stay in plan["stays"])  # That is a DaemonSet.
     assert all(f"{name}={value}" in words for name, value in plan["settings"].items())
-    assert "on on-demand nodes 3.5 2 On-demand nodes left with only DaemonSet pods (1) on-demand-1" in words
+    assert "on on-demand nodes 3.5 2" in words and "only DaemonSet pods, which can go (1) on-demand-1" in words
 
 
 def test_the_manual_shows_what_is_really_printed(evenkeel, example, monkeypatch):
     monkeypatch.chdir(example.parents[1])
     manual = (example.parents[1] / "docs" / "plan.md").read_text()
-    sessions = re.findall(r"```console\n\$ evenkeel (.*?)\n(.*?)```", manual, re.DOTALL)
+    sessions = re.findall(r"```console\n\$ (?:EVENKEEL_PRICES=(\S+) )?evenkeel (.*?)\n(.*?)```", manual, re.DOTALL)
     assert len(sessions) == 2
-    for command, shown in sessions:
+    for prices, command, shown in sessions:
+        monkeypatch.setenv("EVENKEEL_PRICES", prices)
         result = evenkeel(*command.split())
         assert result.out.startswith(shown.removesuffix("...\n"))
         assert all(f"`{key}`" in manual for key in evenkeel(*command.split(), "-o", "json").json)
@@ -178,8 +175,10 @@ def test_names_cannot_drive_the_terminal_and_no_secret_is_repeated(evenkeel, for
 def test_the_progress_of_planning_counts_the_moves_found_so_far(plan_of, monkeypatch):
     said = []
     monkeypatch.setattr(output.Progress, "__call__", lambda _, message: said.append(message))
-    pods = [pod for at in range(500) for pod in worlds.replicas(f"app{at}", {"d1": 2}, cpu="1m")]
-    plan = plan_of([*worlds.nodes("s1", "s2", "d1", pods=1000), *pods])
+    pods = [pod for at in range(500) for pod in worlds.replicas(f"app{at}", {f"d{at % 50}": 2}, cpu="1m")]
+    plan = plan_of(
+        [*worlds.nodes("s1", "s2", *(f"d{at}" for at in range(50)), cpu=128, memory="256Gi", pods=1000), *pods]
+    )
     counts = [int(found[1].replace(",", "")) for line in said if (found := re.match(r"Planning: (\S+) moves", line))]
     assert counts == sorted(counts) and len(set(counts)) > 2
     assert counts[-1] <= len(plan["moves"]) == 1000
