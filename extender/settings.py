@@ -25,7 +25,7 @@ SPOT_LABELS = (
     "kubernetes.azure.com/priority=spot",
     "kubernetes.azure.com/scalesetpriority=spot",
 )
-SANDBOX_VARIABLES = ("EVENKEEL_SANDBOX_BINARIES", "EVENKEEL_SANDBOX_VERSION")
+SANDBOX_VARIABLES = ("EVENKEEL_SANDBOX_AUTOSCALER", "EVENKEEL_SANDBOX_BINARIES", "EVENKEEL_SANDBOX_VERSION")
 # What the kubelet injects for a Service called `evenkeel` or `evenkeel-something`.
 _SERVICE_LINK = re.compile(r"EVENKEEL(_\w+)?_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_(TCP|UDP|SCTP)(_[A-Z]+)?)?)")
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"

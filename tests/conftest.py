@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.autoscaler import autoscaler_for  # noqa: E402
 from tests.support.cluster import Cluster  # noqa: E402
 from tests.support.proxy import ApiProxy  # noqa: E402
 from tests.support.second_extender import SecondExtender  # noqa: E402
@@ -46,6 +47,13 @@ async def second_extender(cluster):
     async with SecondExtender() as extender:
         await cluster.replace_scheduler(extender.added_to(cluster.scheduler_config()))
         yield extender
+
+
+@pytest.fixture
+async def autoscaler(cluster):
+    """A node autoscaler with a spot and an on-demand group, which does nothing until `await autoscaler.start()`."""
+    async with autoscaler_for(cluster) as autoscaler:
+        yield autoscaler
 
 
 @pytest.hookimpl(tryfirst=True)

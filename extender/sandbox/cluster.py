@@ -4,14 +4,17 @@ import asyncio
 import secrets
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from extender.sandbox import objects
 from extender.sandbox.api import Api, Object, path_of
+from extender.sandbox.autoscaler import Autoscaler
 from extender.sandbox.control_plane import ControlPlane
 from extender.sandbox.kubelet import Kubelet
+from extender.sandbox.scaling.decisions import Timers
+from extender.sandbox.scaling.groups import NodeGroup
 from extender.sandbox.service import COMMAND, Evenkeel
 from extender.sandbox.waiting import until
 
@@ -52,6 +55,10 @@ class Sandbox:
         evenkeel = Evenkeel(self.plane.supervisor, kubeconfig or self.plane.kubeconfig, settings, command)
         await evenkeel.start(wait=wait)
         return evenkeel
+
+    def autoscale(self, groups: Sequence[NodeGroup], **timers: float) -> AbstractAsyncContextManager[Autoscaler]:
+        """Runs a stand-in for cluster-autoscaler for the length of an `async with`. `timers` are those of `Timers`."""
+        return Autoscaler(self.api, self.kubelet, groups, Timers(**timers)).running()
 
     async def add(self, *items: Object) -> list[Object]:
         return await self.api.create_all(items)

@@ -36,6 +36,7 @@ CONTROLLERS = (
     "replicaset",
     "replicationcontroller",
     "statefulset",
+    "ttl-after-finished",
 )
 QPS = 5000
 
