@@ -1,5 +1,10 @@
 """The autoscaler alone, without Evenkeel. EVENKEEL_SANDBOX_AUTOSCALER runs these on a real cluster-autoscaler."""
 
+import asyncio
+import math
+import time
+from datetime import datetime
+
 from extender.model.nodes import DELETION_CANDIDATE
 from extender.sandbox import objects, until
 from extender.sandbox.objects import condition_of, deployment, pod, resource
@@ -127,17 +132,28 @@ async def test_a_pod_below_priority_minus_ten_gets_no_node(cluster, autoscaler):
     assert (len(autoscaler.added), condition_of(waiting, "PodScheduled")["reason"]) == (1, "Unschedulable")
 
 
-async def test_a_job_with_a_deadline_takes_its_pending_dependent_along(cluster):
+async def test_a_job_that_runs_nothing_goes_at_its_deadline_and_takes_its_dependents_along(cluster):
+    """This is how pods that hold room for a node can have a deadline that needs nobody to be there."""
     job = objects.job("deadline", 0)
-    job["spec"].update(activeDeadlineSeconds=2, ttlSecondsAfterFinished=0)
-    [job] = await cluster.add(job)
-    dependent = pod("dependent")
+    job["spec"].update(activeDeadlineSeconds=3600, ttlSecondsAfterFinished=0)
+    _, job = await cluster.add(objects.node("n1"), job)
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "deadline", "uid": job["metadata"]["uid"]}
-    dependent["metadata"]["ownerReferences"] = [owner]
-    await cluster.add(dependent)
-    assert [each["status"]["phase"] for each in await cluster.pods()] == ["Pending"]
+    pods = [pod("pending", cpu=64), pod("scheduled"), pod("pinned", nodeName="n1"), pod("late", cpu=64)]
+    for each in pods:
+        each["metadata"]["ownerReferences"] = [owner]
+    await cluster.add(*pods[:3])
+    await asyncio.gather(cluster.ready("scheduled", 1), cluster.ready("pinned", 1))
+    assert [each["status"]["phase"] for each in await cluster.pods("pending")] == ["Pending"]
 
-    async def both_gone():
+    async def all_gone():
         return not await cluster.api.list("jobs") and not await cluster.api.list("pods")
 
-    await until(both_gone, "the Job and its dependent to be deleted")
+    # The deadline is set only now, so that a slow machine cannot reach it before the pods are in place.
+    started = datetime.fromisoformat(job["metadata"]["creationTimestamp"]).timestamp()
+    deadline = math.ceil(time.time() - started) + 2
+    await cluster.api.patch("jobs", "deadline", {"spec": {"activeDeadlineSeconds": deadline}})
+    await until(all_gone, "the Job and its dependents to be deleted")
+    assert time.time() >= started + deadline
+
+    await cluster.add(pods[3])
+    await until(all_gone, "a pod that came after its owner had gone to be deleted")
