@@ -32,7 +32,7 @@ class Api(Protocol):
         """In our own namespace, by a label selector."""
 
     def event(self, namespace: str, regarding: Owner, reason: str, note: str, *, warning: bool = False) -> bool:
-        """Best effort, and without waiting. A Node has no namespace. False if there are too many to take another now."""
+        """Best effort, without waiting. A Node has no namespace. False if there are too many to take another now."""
 
 
 class Leadership(Protocol):

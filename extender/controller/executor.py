@@ -112,10 +112,11 @@ class Executor:
         if source is None:
             return None
         evaluated = replace(inputs, refused=self._starter.holds.current(inputs.now))
-        if planned.motive is Motive.RESCUE:
-            move = MoveEvaluator(evaluated).rescue(pod) if source.suspicion and pod.never_started else None
-            return move if isinstance(move, Move) else None
         with Simulation(inputs.cluster) as simulation:
+            if planned.motive is Motive.RESCUE:
+                simulation.mark(inputs.state.marked(inputs.now))
+                move = MoveEvaluator(evaluated).rescue(pod) if source.suspicion and pod.never_started else None
+                return move if isinstance(move, Move) else None
             simulation.resume(inputs)
             simulation.mark([pod.node] * queued.empties_node)
             evaluator = MoveEvaluator(evaluated, ahead.replacements)

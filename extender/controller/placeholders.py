@@ -50,7 +50,7 @@ def cheap_moves(inputs: PlanInput, commands: Sequence[Command], new: dict[str, N
 def placeholders(
     job: Json, inputs: PlanInput, moves: list[Move], new: dict[str, Node], *, pin_zones: bool
 ) -> list[Json]:
-    """`new` are the nodes that the plan adds. With `pin_zones`, those are asked for in the zones that it has them in."""
+    """`new` are the nodes that the plan adds. With `pin_zones`, they are asked for in the zones that it has them in."""
     apart, pods = _keep_apart(inputs, moves, new), []
     for number, move in enumerate(moves):
         shape, zone = move.replacement.shape, (new.get(move.target) or inputs.cluster.node_infos[move.target].node).zone

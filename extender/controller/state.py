@@ -165,7 +165,9 @@ class StateConfigMap:
         """Returns how long the next one waits."""
         state = self.state
         missed = not (state.regrowth and state.regrowth.removed)
-        wait = self._wait_after(min(state.regrow_misses, _REGROWTH_DOUBLINGS)) if missed else 0.0
+        paid_for_nodes = bool(state.regrowth and state.regrowth.nodes)
+        doublings = state.regrow_misses if paid_for_nodes else min(state.regrow_misses, _REGROWTH_DOUBLINGS)
+        wait = self._wait_after(doublings) if missed else 0.0
         state.regrowth, state.regrow_misses = None, (state.regrow_misses + 1) * missed
         state.regrow_after = (now + wait) * missed
         return wait

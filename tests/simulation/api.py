@@ -6,7 +6,9 @@ from extender.errors import ApiError
 from extender.model import selectors
 from extender.sandbox import objects
 from extender.sandbox.objects import app_of, is_live, is_ready, name_of, node_of
+from tests.simulation.world import merged
 
+PLACEHOLDER_PRIORITY = -10
 LATENCY = 0.04  # At most, each way.
 _CONFIG_MAP_LIMIT = 2**20
 
@@ -34,7 +36,7 @@ class FakeApi:
 
     async def evict(self, pod):
         def evict():
-            self._spend_budget(self._find(pod))  # As in Kubernetes, this comes before the preconditions.
+            spend_budget(self._world, self._find(pod))  # As in Kubernetes, this comes before the preconditions.
             if is_live(self._exactly(pod)):
                 self._auditor.evicting(pod)
                 self._world.terminate(pod)
@@ -67,6 +69,25 @@ class FakeApi:
 
         return await self._call("write", write)
 
+    async def create(self, kind, raw):
+        def create():
+            if self._world.get(kind.name, name_of(raw)):
+                raise ApiError(409, f"{name_of(raw)} already exists")
+            admitted = {"metadata": {"namespace": self.namespace}, "status": {"phase": "Pending"}}
+            if "priorityClassName" in raw["spec"]:
+                admitted["spec"] = {"priority": PLACEHOLDER_PRIORITY}
+            return self._world.create(merged(raw, admitted))
+
+        return await self._call("create", create)
+
+    async def delete_all(self, kind, selector):
+        def delete():
+            for raw in self._world.all(kind.name):
+                if selectors.from_text(selector).matches(raw["metadata"].get("labels", {})):
+                    self._world.delete(raw)
+
+        await self._call("delete", delete)
+
     def event(self, namespace, regarding, reason, note, *, warning=False):
         self._auditor.told(self._caller, regarding.name, reason, note)
         return True
@@ -95,13 +116,14 @@ class FakeApi:
             raise ApiError(409, f"{name_of(raw)} has been modified")
         return raw
 
-    def _spend_budget(self, pod):
-        budget = self._world.get("PodDisruptionBudget", app_of(pod))
-        if budget is None or not is_live(pod) or pod["status"]["phase"] == "Pending":
-            return
-        status = budget["status"]
-        if not is_ready(pod) and status["currentHealthy"] >= status["desiredHealthy"]:
-            return
-        if status["disruptionsAllowed"] < 1:
-            raise ApiError(429, "it would violate the pod's disruption budget", causes=("DisruptionBudget",))
-        self._world.patch(budget, {"status": {"disruptionsAllowed": status["disruptionsAllowed"] - 1}})
+
+def spend_budget(world, pod):
+    budget = world.get("PodDisruptionBudget", app_of(pod))
+    if budget is None or not is_live(pod) or pod["status"]["phase"] == "Pending":
+        return
+    status = budget["status"]
+    if not is_ready(pod) and status["currentHealthy"] >= status["desiredHealthy"]:
+        return
+    if status["disruptionsAllowed"] < 1:
+        raise ApiError(429, "it would violate the pod's disruption budget", causes=("DisruptionBudget",))
+    world.patch(budget, {"status": {"disruptionsAllowed": status["disruptionsAllowed"] - 1}})

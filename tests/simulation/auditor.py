@@ -219,7 +219,8 @@ class Auditor:
 
     def _may_be_sick(self, node):
         pressed = self._world.now - self._pressed_at.get(node, -DAY) < _WINDOW
-        return pressed or under_pressure(self._world.get("Node", node)) or node in self._kubelets.was_faulty
+        raw = self._world.get("Node", node)
+        return pressed or not raw or under_pressure(raw) or node in self._kubelets.was_faulty
 
     def _ready(self, app):
         return sum(map(is_ready, self._world.pods_of(app)))

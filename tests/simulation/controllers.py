@@ -1,4 +1,4 @@
-"""The Deployment, ReplicaSet and disruption controllers. A workload's objects are found by their `app` label."""
+"""The Deployment, ReplicaSet, Job and disruption controllers. A workload's objects are found by their `app` label."""
 
 import itertools
 import zlib
@@ -25,6 +25,16 @@ class Controllers:
         self._world, self._queued, self._numbers = world, set(), itertools.count()
         for kind in ("Pod", "ReplicaSet", "Deployment", "PodDisruptionBudget"):
             world.watch(kind, self._enqueue)
+        world.watch("Job", self._on_job)
+
+    def _on_job(self, old, new):
+        """Only what Evenkeel's own Jobs need: the deadline, and the collection of the pods that they own."""
+        world = self._world
+        if new and not old:
+            world.later(new["spec"]["activeDeadlineSeconds"], world.delete, new)
+        for pod in world.all("Pod") if not new else ():
+            if any(ref["uid"] == uid_of(old) for ref in pod["metadata"].get("ownerReferences", ())):
+                world.later(0.1, world.delete, pod)
 
     def _enqueue(self, old, new):
         app = app_of(new or old) or name_of(new or old)

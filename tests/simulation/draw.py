@@ -9,26 +9,32 @@ from extender.sandbox.objects import is_live, name_of
 from tests.simulation.kubelets import WELL, Fault
 from tests.simulation.simulation import Simulation
 from tests.simulation.virtual_time import HOUR, MINUTE
+from tests.support.autoscaler import on_demand_group, spot_group
 
 STORM = 7 * HOUR
 _BUDGETS = [None] * 6 + [{"maxUnavailable": 1}] * 3 + [{"minAvailable": 1}, {"maxUnavailable": 0}]
 
 
-def live_through(seed):
+def live_through(seed, *, autoscaled=False):
     """Hours of disturbances, and then hours with none until the cluster is quiet. Returns what was counted."""
     rng = random.Random(seed)
-    with Simulation(seed, **_variables(rng)) as sim:
-        _populate(sim, rng)
+    every_strategy = {"consolidate": "on", "regrow": "on"} if autoscaled else {}
+    with Simulation(seed, **_variables(rng), **every_strategy) as sim:
+        (_populate_groups if autoscaled else _populate)(sim, rng)
         sim.install()
         began, storm = sim.world.now, sim.world.spawn(_storm(sim, rng))
         try:
             sim.run(STORM)
             storm.cancel()
+            if autoscaled:  # The autoscaler cannot see such a node, and would fill and drain it by itself for ever.
+                sim.scheduler.refused = set()
+                sim.scheduler.wake()
             sim.run_until_quiet()
         except Exception as error:
-            error.add_note(f"To repeat it: tests.simulation.draw.live_through({seed})")
+            error.add_note(f"To repeat it: tests.simulation.draw.live_through({seed}, {autoscaled=})")
             raise
-        return sim.auditor.counts + Counter(hours=(sim.world.now - began) / HOUR)
+        events = Counter(event.reason for event in sim.auditor.events)
+        return sim.auditor.counts + events + Counter(hours=(sim.world.now - began) / HOUR)
 
 
 def _variables(rng):
@@ -62,16 +68,37 @@ def _populate(sim, rng):
             sim.add_pod(f"job-{number}", app="job", owner_kind="Job", cpu=0.5)
 
 
+def _populate_groups(sim, rng):
+    """The autoscaler adds the nodes, on-demand ones at first."""
+    zones = "ab"[: rng.randint(1, 2)]
+    groups = [spot_group(f"s-{zone}", zone=zone, cpu=rng.choice([2, 4, 8]), maximum=5) for zone in zones]
+    groups += [on_demand_group(f"d-{zone}", zone=zone, maximum=5, minimum=rng.choice([0, 0, 1])) for zone in zones]
+    sim.autoscale(*groups, scan=30).out_of_stock.update(f"s-{zone}" for zone in zones)
+    for number in range(rng.randint(2, 4)):
+        floor = {"evenkeel/min-on-demand": "1"} if rng.random() < 0.25 else {}
+        annotations = floor | ({"evenkeel/rebalance": "surge"} if rng.random() < 0.3 else {})
+        sim.deploy(
+            f"app{number}",
+            rng.randint(2, 5),
+            cpu=rng.choice([0.5, 0.9]),
+            budget=rng.choice(_BUDGETS),
+            annotations=annotations,
+        )
+    if rng.random() < 0.2:
+        sim.add_pod("bare", cpu=0.5)
+
+
 async def _storm(sim, rng):
     """Some disturbances come by the clock. Others follow a move, where they can do most harm."""
-    a_node_joins(sim, rng)
+    disturbances = DISTURBANCES | (OF_THE_CLOUD if sim.autoscaler else {})
+    (the_stock_changes if sim.autoscaler else a_node_joins)(sim, rng)
     while True:
         sim.auditor.moved.clear()
         with suppress(TimeoutError):
             async with asyncio.timeout(rng.expovariate(1 / (70 * MINUTE))):
                 await sim.auditor.moved.wait()
             await asyncio.sleep(rng.choice([0, 10, 60, 150]) * rng.random())
-        rng.choices(list(DISTURBANCES), list(DISTURBANCES.values()))[0](sim, rng)
+        rng.choices(list(disturbances), list(disturbances.values()))[0](sim, rng)
 
 
 def _fault(rng):
@@ -90,11 +117,11 @@ def _any_app(sim, rng):
 
 
 def _any_node(sim, rng):
-    return name_of(rng.choice(sim.world.all("Node")))
+    return rng.choice([*sim.world.objects["Node"]] or ["none"])
 
 
 def a_node_joins(sim, rng):
-    if (count := len(sim.world.all("Node"))) < 7:
+    if not sim.autoscaler and (count := len(sim.world.all("Node"))) < 7:
         fault = _fault(rng) if rng.random() < 0.6 else WELL
         sim.add_nodes(f"{rng.choice('sssd')}{count}", cpu=rng.choice([2, 4, 8]), zone=rng.choice("ab"), fault=fault)
 
@@ -161,7 +188,18 @@ def the_api_server_fails(sim, rng):
         sim.world.later(rng.uniform(0.5, 4) * MINUTE, setattr, replica.api, "error_rate", 0.0)
 
 
+def the_stock_changes(sim, rng):
+    for name in (name for name in sim.autoscaler.groups if name.startswith("s")):
+        (sim.autoscaler.out_of_stock.add if rng.random() < 0.35 else sim.autoscaler.out_of_stock.discard)(name)
+
+
+def a_spot_node_is_interrupted(sim, rng):
+    if spot := [name for name in sim.world.objects["Node"] if name.startswith("s")]:
+        sim.autoscaler.interrupt(rng.choice(spot))
+
+
 # With their weights.
+OF_THE_CLOUD = {the_stock_changes: 5, a_spot_node_is_interrupted: 4}
 DISTURBANCES = {
     a_node_joins: 3,
     a_node_goes_bad: 2,

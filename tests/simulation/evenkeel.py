@@ -150,12 +150,14 @@ class Evenkeel:
 
         frozen.api.before_reply[verb] = freeze
 
-    def kill_after(self, verb):
-        """The leader's next such call takes effect, and is the last thing that it does."""
+    def kill_after(self, verb, nth=1):
+        """The leader's `nth` such call from now takes effect, and is the last thing that it does."""
         killed = self.replica
 
         async def die():
-            if self.replica is killed:
+            if self.replica is killed and nth > 1:
+                self.kill_after(verb, nth - 1)
+            elif self.replica is killed:
                 self.restart()
             await asyncio.sleep(0)
 

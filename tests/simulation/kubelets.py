@@ -59,7 +59,8 @@ class Kubelets:
         elif is_live(old):
             if running := self._running.pop(uid_of(pod), None):
                 running.cancel()
-            world.later(world.rng.uniform(1, 15) if running else 0, world.delete, pod)
+            if new:
+                world.later(world.rng.uniform(1, 15) if running else 0, world.delete, pod)
 
     async def _run(self, pod, *, crashed=False):
         restarts = pod["status"]["containerStatuses"][0]["restartCount"] if crashed else 0
@@ -118,7 +119,10 @@ def under_pressure(node):
 
 def register_node(world, name, cpu, **options):
     """Nodes whose names start with `s` are spot."""
-    node = objects.node(name, cpu, cheap=name.startswith("s"), **options)
+    return register(world, objects.node(name, cpu, cheap=name.startswith("s"), **options))
+
+
+def register(world, node):
     for condition in node["status"]["conditions"]:
         condition["lastTransitionTime"] = world.timestamp()
     return name_of(world.create(node))

@@ -9,6 +9,7 @@ from collections import Counter
 from extender.sandbox import objects
 from extender.sandbox.objects import is_ready, node_of
 from tests.simulation.auditor import Auditor, BrokenPromise
+from tests.simulation.autoscaler import Autoscaler
 from tests.simulation.controllers import Controllers
 from tests.simulation.evenkeel import Evenkeel
 from tests.simulation.kubelets import WELL, Kubelets, register_node
@@ -30,7 +31,7 @@ class Simulation:
         self.auditor = Auditor(world, self.settings, self.kubelets)
         self.evenkeel = Evenkeel(world, self.settings, self.auditor)
         self.scheduler = Scheduler(world, self.evenkeel.place)
-        self.run = world.run
+        self.autoscaler, self.run = None, world.run
 
     def __enter__(self):
         return self
@@ -41,6 +42,10 @@ class Simulation:
     def add_nodes(self, *names, cpu=64, fault=WELL, **options):
         for name in names:
             self.kubelets.set_fault(register_node(self.world, name, cpu, **options), fault)
+
+    def autoscale(self, *groups, **timers):
+        self.autoscaler = Autoscaler(self.world, groups, **timers)
+        return self.autoscaler
 
     def deploy(self, app, replicas, *, budget=None, **options):
         """`budget` is the spec of a PDB."""
@@ -76,10 +81,15 @@ class Simulation:
             self.run(step)
 
     def run_until_quiet(self, *, within=12 * HOUR):
+        """Until we have touched no pod, and no node has been added, for a long while."""
         began = self.world.now
-        while (left := max(began, self.auditor.last_touch) + QUIET - self.world.now) > 1:
-            if self.auditor.last_touch > began + within:
-                raise BrokenPromise(f"a cluster that only reacts to our moves goes quiet: {self.auditor.moves[-1]}")
+
+        def last_change():
+            return max(began, self.auditor.last_touch, self.autoscaler.last_added if self.autoscaler else 0)
+
+        while (left := last_change() + QUIET - self.world.now) > 1:
+            if last_change() > began + within:
+                raise BrokenPromise(f"a cluster that only reacts to our moves goes quiet: {self.auditor.events[-9:]}")
             self.run(left)
         self.auditor.check_at_rest()
         self.run(0)

@@ -96,7 +96,9 @@ def test_a_node_that_starts_nothing_gets_only_the_first_moves_although_workloads
 
         sim.world.watch("Pod", scale_after_an_eviction)
         sim.add_nodes("s1", fault=STARTS_NOTHING)
-        sim.run(2 * HOUR)
+        sim.run(HOUR)
+        sim.world.unwatch("Pod", scale_after_an_eviction)
+        sim.run(HOUR)
         hurt = {move.app for move in sim.auditor.moves if not move.off_sick_node}
         assert len(hurt) == 5 and {miss.app for miss in sim.events("MoveMissed")} == hurt
         assert sum(" to s1: " in event.note for event in sim.events("Moving")) == 5
@@ -320,7 +322,7 @@ def test_nothing_moves_while_a_watch_is_broken():
 def test_a_leader_that_is_deposed_while_it_records_a_move_does_not_carry_it_out(leaderless_for):
     with installed({"web": 6}) as sim:
         sim.add_nodes("s1")
-        sim.run(MINUTE)
+        sim.run_until(lambda: sim.events("Emptying"), step=0.01)
         first = sim.evenkeel.replica
         sim.evenkeel.freeze_after("write", leaderless_for)
         sim.run_until_quiet()

@@ -11,10 +11,14 @@ from extender.planning.state import (
     WORKLOADS_AN_HOUR,
     Arrival,
     Backoff,
+    EmptiedNode,
     InFlightMove,
     NodeBackoff,
+    NodePhase,
     Phase,
     RebalancerState,
+    Regrowth,
+    Reversal,
 )
 from extender.sandbox import objects
 from extender.state.store import Store
@@ -104,6 +108,11 @@ def test_the_config_map_stays_under_its_limit_with_every_table_full_and_the_long
         moves={uid: [round(at)] * 4 for uid in uids(WORKLOADS_AN_HOUR)},
         node_backoffs=dict.fromkeys(names(bounds._OTHERS_KEPT), NodeBackoff(1000, at, mark, uid)),
         emptied=dict.fromkeys(names(WORKLOADS_AN_HOUR), round(at)),
+        nodes=dict.fromkeys(names(bounds._OTHERS_KEPT), EmptiedNode(uid, NodePhase.NOT_REMOVED, at, name, 1000, 1000)),
+        reversals=dict.fromkeys(uids(bounds._OTHERS_KEPT), Reversal(round(at), name, "spread", 1000, 1000)),
+        regrowth=Regrowth(name, at, at, 1000, at, names(300), 1000),
+        regrow_misses=1000,
+        regrow_after=at,
     )
     assert all(msgspec.structs.astuple(state)), "a table is missing here"
 
@@ -116,3 +125,4 @@ def test_the_config_map_stays_under_its_limit_with_every_table_full_and_the_long
         saved, _ = state_format.decode(sim.world.get("ConfigMap", state_format.CONFIG_MAP)["data"])
     assert (saved.in_flight, saved.moves, saved.misses) == (state.in_flight, state.moves, state.misses)
     assert saved.rescues == state.rescues and len(saved.backoffs) == len(state.backoffs)
+    assert (saved.nodes, saved.regrowth) == (state.nodes, state.regrowth)

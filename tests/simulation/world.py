@@ -87,7 +87,8 @@ class World:
         self.patch(pod, {"metadata": {"deletionTimestamp": self.timestamp()}})
 
     def delete(self, raw):
-        if old := self.objects[raw["kind"]].pop(name_of(raw), None):
+        if (old := self.get(raw["kind"], name_of(raw))) and uid_of(old) == uid_of(raw):
+            del self.objects[raw["kind"]][name_of(raw)]
             self._tell(raw["kind"], old, None)
 
     def watch(self, kind, watcher):

@@ -128,7 +128,7 @@ def test_a_plan_finds_the_move_that_another_makes_possible():
 
 def test_the_emptiest_node_is_emptied_first_and_spread_does_not_refill_it():
     made = plan(nodes("s1", cpu=2), nodes("d1", "d2"), replicas("web", {"d1": 4, "d2": 2}))
-    assert (routes(made), blocks(made)) == ([("d2", "s1")] * 2, {"emptying"})
+    assert (routes(made), blocks(made)) == ([("d2", "s1")] * 2, {"no-fit"})
 
 
 def test_of_two_equally_crowded_nodes_the_one_that_keeps_the_zones_even_gives_way():

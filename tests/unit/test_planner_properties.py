@@ -9,10 +9,11 @@ from extender.model.pods import parse_pod
 from extender.planning.breaches import breach
 from extender.planning.inputs import PlanInput
 from extender.planning.planner import Planner, make_plan
-from extender.planning.prices import is_billed, price_of, total
+from extender.planning.prices import price_of, total
 from extender.planning.simulation import carried_out
 from extender.planning.state import EmptiedNode, NodePhase, RebalancerState
 from extender.planning.verdicts import finish
+from extender.planning.workload import is_occupied
 from extender.policy.fit import Fit, FullGroups
 from extender.sandbox import objects
 from extender.server.placer import Placer
@@ -79,8 +80,10 @@ def broken_rules(inputs):
 
 
 def bill(inputs):
-    infos = inputs.cluster.node_infos.values()
-    return total(price_of(info, inputs.settings) for info in infos if is_billed(info)).hourly
+    """Idle cheap nodes count too. They are there already, so filling them costs nothing. Nor does a reserved one."""
+    infos, on_demand = inputs.cluster.node_infos.values(), inputs.cluster.nodes.on_demand
+    paid_for = (info for info in infos if is_occupied(info) or info.group.pool < on_demand)
+    return total(price_of(info, inputs.settings) for info in paid_for if not info.group.reserved).hourly
 
 
 def zones_of(cluster, owner):
@@ -97,13 +100,7 @@ def replay(items, chosen, seed):
     assert (cluster.pods, set(cluster.node_infos)) == before and not cluster.nodes.emptying, seed
 
     for command in plan.commands:
-        # Idle cheap nodes are there already, and filling them is never wrong. So only added ones count as a cost.
-        idle = [
-            info
-            for info in cluster.node_infos.values()
-            if not is_billed(info) and info.group.pool < cluster.nodes.on_demand
-        ]
-        cost_before = bill(inputs) + sum(price_of(info, chosen).hourly for info in idle)
+        cost_before = bill(inputs)
         for node in command.adds:
             cluster.put_node(node)
         for move in command.moves:
@@ -116,7 +113,9 @@ def replay(items, chosen, seed):
                 broken_rules(inputs),
                 zones_of(cluster, owner),
             )
-            assert carry_out(move, store, chosen, by_uid[move.pod.uid]) == move.target, seed
+            # A command's new nodes come all at once, and it may be any of them that takes the pod.
+            landed, new = carry_out(move, store, chosen, by_uid[move.pod.uid]), {node.name for node in command.adds}
+            assert landed == move.target or landed in new, seed
             assert worlds.overfull(cluster) == [], seed
             assert move.pod.uid not in broken_rules(inputs), seed
             if not off_unhealthy:
@@ -125,7 +124,7 @@ def replay(items, chosen, seed):
             if move.motive == "consolidate":
                 assert len(zones_of(cluster, owner)) >= len(zones), seed
         if command.empties:
-            assert not any(is_billed(cluster.node_infos[name]) for name in command.empties), seed
+            assert not any(is_occupied(cluster.node_infos[name]) for name in command.empties), seed
             assert bill(inputs) < cost_before, seed
 
     emptied = {name: EmptiedNode(name, NodePhase.EMPTIED, worlds.NOW + 1) for name in plan.emptied}

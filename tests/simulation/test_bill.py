@@ -1,0 +1,150 @@
+"""Emptying nodes and regrowing, beside an autoscaler with its default timers. Nodes have 4 CPU."""
+
+from itertools import pairwise
+
+import pytest
+
+from extender.model.pods import ROLE
+from extender.sandbox.objects import name_of
+from tests.simulation.kubelets import Fault, register
+from tests.simulation.simulation import Simulation
+from tests.simulation.virtual_time import DAY, HOUR, MINUTE
+from tests.support.autoscaler import on_demand_group, spot_group
+
+APPS = {"web": 8, "api": 5, "worker": 3}
+
+
+def after_a_stock_out(apps=APPS, **variables):
+    """The pods run on on-demand nodes. Spot is still out of stock, and Evenkeel has just started."""
+    sim = Simulation(**{"regrow": "on", **variables})
+    sim.autoscale(spot_group(), on_demand_group()).out_of_stock.add("spot")
+    for app, replicas in apps.items():
+        sim.deploy(app, replicas, cpu=0.9)
+    sim.install()
+    return sim
+
+
+def our_pods(sim):
+    return [pod for pod in sim.world.all("Pod") if ROLE in pod["metadata"]["labels"]]
+
+
+@pytest.mark.parametrize(("surge", "short"), [("off", 1), ("on", 0)])
+def test_spot_that_is_back_in_stock_takes_the_place_of_the_on_demand_nodes(surge, short):
+    with after_a_stock_out(surge=surge) as sim:
+        assert sim.autoscaler.bill() == 0.80
+        sim.autoscaler.out_of_stock.clear()
+        sim.run_until_quiet()
+        assert (sim.autoscaler.bill(), len(sim.auditor.moves), sim.autoscaler.evicted) == (0.24, 16, [])
+        assert sim.auditor.fewest_ready == {app: replicas - short for app, replicas in APPS.items()}
+        assert len(sim.events("Regrown")) == 1 and not our_pods(sim) and not sim.world.all("Job")
+
+
+def test_without_regrowing_the_autoscaler_never_returns_to_spot():
+    with after_a_stock_out(regrow="off") as sim:
+        sim.autoscaler.out_of_stock.clear()
+        sim.run_until_quiet()
+        assert sim.autoscaler.bill() == 0.80 and not sim.auditor.moves and not sim.events("Regrowing")
+
+
+def test_while_spot_is_out_of_stock_nothing_moves_and_placeholders_come_ever_more_rarely():
+    with after_a_stock_out() as sim:
+        sim.run(7 * HOUR)
+        gaps = [later.at - earlier.at for earlier, later in pairwise(sim.events("Regrowing"))]
+        assert len(gaps) == 6 and all(later > 1.2 * earlier for earlier, later in pairwise(gaps))
+        assert sim.autoscaler.bill() == 0.80 and not sim.auditor.moves and not our_pods(sim)
+
+        sim.autoscaler.out_of_stock.clear()
+        sim.run(6 * HOUR)
+        assert sim.autoscaler.bill() == 0.24
+
+
+@pytest.mark.parametrize("nth", [1, 2, 3, 18, 19, 20])
+@pytest.mark.parametrize("verb", ["create", "write"])
+def test_a_leader_that_dies_at_any_step_of_regrowing_leaves_nothing_behind_and_the_next_one_finishes(verb, nth):
+    with after_a_stock_out() as sim:
+        sim.autoscaler.out_of_stock.clear()
+        first = sim.evenkeel.replica
+        sim.evenkeel.kill_after(verb, nth)
+        sim.run_until_quiet()
+        assert sim.evenkeel.replica is not first
+        assert sim.autoscaler.bill() == 0.24 and not our_pods(sim) and not sim.world.all("Job")
+
+
+def test_nothing_is_regrown_for_a_pod_whose_node_has_to_stay_anyway():
+    with Simulation(regrow="on") as sim:
+        sim.autoscale(spot_group(), on_demand_group())
+        register(sim.world, sim.autoscaler.groups["on-demand"].node("d1"))
+        sim.deploy("web", 3, cpu=0.9)
+        sim.add_pod("bare", cpu=0.1)
+        sim.install()
+        sim.run_until_quiet()
+        assert sim.autoscaler.bill() == 0.20 and not sim.events("Regrowing")
+
+
+def test_new_nodes_on_which_pods_crash_get_one_replica_of_each_workload_from_us():
+    with after_a_stock_out() as sim:
+        sim.world.watch("Node", lambda old, new: old or sim.kubelets.set_fault(name_of(new), Fault(crashes_after=30)))
+        sim.autoscaler.out_of_stock.clear()
+        sim.run(2 * HOUR)
+        assert sorted(move.app for move in sim.auditor.moves) == sorted(APPS) and sim.events("EmptyingDropped")
+
+
+def test_on_demand_nodes_are_consolidated_after_a_scale_down():
+    with Simulation(consolidate="on") as sim:
+        sim.autoscale(on_demand_group())
+        sim.deploy("web", 15, cpu=0.7)
+        sim.install()
+        sim.scale("web", -5)
+        sim.run_until_quiet()
+        assert (sim.autoscaler.bill(), len(sim.auditor.moves), sim.autoscaler.evicted) == (0.40, 3, [])
+
+
+def reasons(sim):
+    plan = sim.evenkeel.replica.status.plan
+    return " ".join(stay.reason for stay in (*plan.stays, *plan.kept.values()))
+
+
+def test_when_no_autoscaler_removes_an_emptied_node_no_more_are_consolidated():
+    with Simulation(consolidate="on") as sim:
+        sim.add_nodes("d1", "d2", "d3", "d4", cpu=4)
+        sim.deploy("web", 12, cpu=0.9)
+        sim.install()
+        sim.run_until_quiet()
+        assert len(sim.events("Emptied")) == len(sim.events("NotRemoved")) == 1
+        sim.scale("web", -6)
+        sim.run(12 * HOUR)
+        assert len(sim.layout("web")) == 3 and "no autoscaler removed it" in reasons(sim)
+
+
+def test_a_move_that_the_autoscaler_undoes_is_reported_and_not_repeated():
+    with Simulation() as sim:
+        spot, on_demand = spot_group(), on_demand_group()
+        register(sim.world, on_demand.node("d1"))
+        sim.deploy("web", 2, cpu=0.9)
+        sim.add_pod("bare", cpu=0.1)
+        sim.install()
+        register(sim.world, spot.node("s1"))
+        sim.run_until(lambda: sim.events("Moved"))
+        sim.autoscale(spot, on_demand)
+        sim.run(HOUR)
+        assert len(sim.auditor.moves) == len(sim.autoscaler.evicted) == len(sim.events("MoveReversed")) == 1
+
+        sim.add_nodes("s2")
+        sim.run(DAY / 2)
+        assert len(sim.auditor.moves) == 1 and "the autoscaler undid its move to s1" in reasons(sim)
+        sim.run(DAY / 2)
+        assert len(sim.auditor.moves) == 2
+
+
+def test_a_command_that_can_no_longer_be_finished_is_dropped_and_its_node_takes_pods_again():
+    with Simulation(consolidate="on") as sim:
+        sim.add_nodes("d1", "d2", "d3", cpu=4)
+        sim.deploy("web", 6, cpu=0.9)
+        sim.install()
+        sim.run_until(lambda: sim.auditor.moves)
+        source = sim.auditor.moves[0].source
+        sim.add_pod("bare", cpu=0.1, nodeName=source)
+        sim.run(5 * MINUTE)
+        [dropped] = [event for event in sim.events("EmptyingDropped") if event.app == source]
+        assert "default/bare stays" in dropped.note
+        assert source not in sim.evenkeel.replica.store.cluster.nodes.emptying
