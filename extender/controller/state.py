@@ -35,7 +35,7 @@ from extender.planning.workload import Workload
 from extender.settings import Settings
 from extender.state.cluster import Cluster
 
-_REGROWTH_DOUBLINGS = 5  # Spot comes back within hours, and each hour that we miss is paid for.
+_STOCK_OUT_DOUBLINGS = 5  # Spot comes back within hours, and each hour that we miss is paid for.
 _MOST_BYTES = 1_000_000  # A ConfigMap holds 1 MiB.
 # These bounds keep us inside that unless names are very long. The oldest entries go first.
 MOVES_KEPT = 100
@@ -163,13 +163,17 @@ class StateConfigMap:
 
     def end_regrowth(self, now: float) -> float:
         """Returns how long the next one waits."""
-        state = self.state
-        missed = not (state.regrowth and state.regrowth.removed)
-        paid_for_nodes = bool(state.regrowth and state.regrowth.nodes)
-        doublings = state.regrow_misses if paid_for_nodes else min(state.regrow_misses, _REGROWTH_DOUBLINGS)
-        wait = self._wait_after(doublings) if missed else 0.0
-        state.regrowth, state.regrow_misses = None, (state.regrow_misses + 1) * missed
-        state.regrow_after = (now + wait) * missed
+        state, regrowth = self.state, self.state.regrowth
+        assert regrowth is not None
+        if regrowth.removed:
+            wait, state.regrow_misses, state.regrow_wasted = 0.0, 0, 0
+        elif regrowth.nodes:
+            wait = self._wait_after(state.regrow_wasted)
+            state.regrow_misses, state.regrow_wasted = 0, state.regrow_wasted + 1
+        else:
+            wait = self._wait_after(min(state.regrow_misses, _STOCK_OUT_DOUBLINGS))
+            state.regrow_misses += 1
+        state.regrowth, state.regrow_after = None, now + wait if wait else 0.0
         return wait
 
     def prune(self, now: float) -> None:
@@ -196,7 +200,8 @@ class StateConfigMap:
     def _encode_to_fit(self) -> dict[str, str]:
         """A state that cannot be saved would stop every move. So forget some of what matters least."""
         state = self.state
-        expendable: list[dict[str, Any]] = [state.emptied, state.arrivals, state.node_backoffs, state.backoffs]
+        expendable: list[dict[str, Any]] = [state.emptied, state.arrivals, state.reversals]
+        expendable += [state.node_backoffs, state.backoffs]
         while True:
             data = state_format.encode(state, self._settings.for_plans)
             table = next(filter(None, expendable), None)

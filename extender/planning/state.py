@@ -168,8 +168,9 @@ class RebalancerState(Struct, omit_defaults=True):
     nodes: dict[str, EmptiedNode] = {}
     reversals: dict[str, Reversal] = {}  # By the UID of the controller.
     regrowth: Regrowth | None = None
-    regrow_misses: int = 0  # In a row,
-    regrow_after: float = 0.0  # and when the back-off from them ends.
+    regrow_misses: int = 0  # Regrowths in a row that got no node,
+    regrow_wasted: int = 0  # those since the last saving that got nodes and let none go,
+    regrow_after: float = 0.0  # and when the back-off from either ends.
 
     def marked(self, now: float) -> set[str]:
         return {name for name, record in self.nodes.items() if record.is_marked(now)}
