@@ -28,7 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    asyncio.run(_undo(settings.load(os.environ).namespace, moves_only=args.moves_only))
+    chosen = settings.load({**os.environ, "EVENKEEL_PRICES": ""})  # The chart's Job has the variable, and no file.
+    asyncio.run(_undo(chosen.namespace, moves_only=args.moves_only))
     return 0
 
 

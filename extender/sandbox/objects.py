@@ -167,6 +167,12 @@ def name_of(obj: Object) -> str:
     return str(obj["metadata"]["name"])
 
 
+def placeholder_class() -> Object:
+    """The PriorityClass that `EVENKEEL_REGROW=on` needs, as the chart makes it."""
+    name = "evenkeel-placeholder"
+    return resource("scheduling.k8s.io/v1", "PriorityClass", name, value=-10, preemptionPolicy="Never")
+
+
 def app_of(pod: Object) -> str:
     return str(pod["metadata"].get("labels", {}).get("app", ""))
 

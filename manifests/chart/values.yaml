@@ -25,6 +25,11 @@ reservedNodes: []
 rebalance:
   mode: "off" # off, dry-run or on.
   surge: annotated # Which pods get their replacement first: off, annotated or on.
+  consolidate: "off" # Pack what has to stay on-demand onto few nodes.
+  regrow: "off" # Have the autoscaler add cheap nodes when that lets on-demand nodes go.
+
+# CSV text with the columns instance type, capacity type and hourly price: --set-file prices=prices.csv
+prices: ""
 
 # Steer scale-down, so that it takes the worst-placed replicas first.
 deletionCost: "off"

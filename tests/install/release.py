@@ -5,6 +5,7 @@ addresses, mount paths, and a kubeconfig in place of the mounted token.
 """
 
 import asyncio
+import base64
 import json
 import subprocess
 import sys
@@ -64,8 +65,12 @@ class Release:
         spec = container(self.rendered.pod, "evenkeel")
         assert spec["command"] == ["evenkeel", "serve"]
         env = env_of(spec)
+        folders = {"tls": tls_folder, "prices": self.box.plane.folder}
         for mount in spec.get("volumeMounts", ()):
-            env = {name: value.replace(mount["mountPath"], str(tls_folder)) for name, value in env.items()}
+            env = {name: value.replace(mount["mountPath"], str(folders[mount["name"]])) for name, value in env.items()}
+            if mount["name"] == "prices":
+                for name, data in self.rendered.one("ConfigMap", "evenkeel-prices")["binaryData"].items():
+                    (folders["prices"] / name).write_bytes(base64.b64decode(data))
         env |= {name: f"127.0.0.1:{free_port()}" for name in ("EVENKEEL_LISTEN", "EVENKEEL_PROBE_LISTEN")}
         evenkeel = Evenkeel(self.box.plane.supervisor, await self.kubeconfig(self.rendered.pod), env)
         await evenkeel.start()

@@ -29,6 +29,10 @@ async def test_an_upgrade_runs_undo_only_for_what_it_turns_off(release):
     assert await undo_before("rebalance.mode=dry-run") == [["undo", "--moves-only"]]
     assert await undo_before("deletionCost=off") == [["undo"]]
 
+    await release.upgrade({"rebalance": {"mode": "on", "regrow": "on"}, "deletionCost": "on"})
+    assert await undo_before("rebalance.regrow=on") == []
+    assert await undo_before("rebalance.regrow=off") == [["undo", "--moves-only"]]
+
 
 @pytest.mark.parametrize("step", ["upgrade", "uninstall"])
 async def test_an_open_surge_move_and_the_costs_are_undone_while_evenkeel_still_runs(cluster, release, step):

@@ -52,6 +52,20 @@ def test_a_right_to_write_exists_only_with_its_feature(tools, mode, surge, costs
     assert len(rendered.of("Job")) == (PATCH in writes)
 
 
+@pytest.mark.parametrize("mode", ["off", "dry-run", "on"])
+@pytest.mark.parametrize("switch", [{"rebalance": {"regrow": "on"}}, {"env": {"EVENKEEL_REGROW": True}}])
+def test_the_right_to_create_pods_exists_only_while_regrowing_acts_and_only_in_our_namespace(tools, mode, switch):
+    rebalance = {"mode": mode, "surge": "off"}
+    without = tools.render({"rebalance": rebalance})
+    rendered = tools.render(switch | {"rebalance": rebalance | switch.get("rebalance", {})})
+
+    rights = {(verb, kind) for kind in ("pods", "jobs") for verb in ("create", "deletecollection")} | {("get", "jobs")}
+    assert grants(rendered) - grants(without) == (rights if mode == "on" else set())
+    assert rendered.of("ClusterRole") == without.of("ClusterRole") and rendered.env["EVENKEEL_REGROW"] == "on"
+    classes = [(each["value"], each.get("preemptionPolicy")) for each in rendered.of("PriorityClass")]
+    assert ((-10, "Never") in classes) == bool(rendered.of("Job")) == (mode == "on")
+
+
 def test_placing_alone_reads_little(tools):
     rendered = tools.render({"install": "extender-loopback", "env": {"EVENKEEL_SCHEDULER_LEASE": "a/theirs"}})
 

@@ -95,6 +95,9 @@ metadata:
     # kube-scheduler reads its configuration once, so a change has to replace the pods.
     checksum/scheduler-config: {{ include "evenkeel.schedulerConfig" . | sha256sum | quote }}
     {{- end }}
+    {{- with .Values.prices }}
+    checksum/prices: {{ sha256sum . | quote }}
+    {{- end }}
     {{- with .Values.podAnnotations }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
   {{- include "evenkeel.podBasics" . | nindent 2 }}
@@ -163,18 +166,28 @@ spec:
         httpGet: {path: /healthz, port: metrics}
         timeoutSeconds: 3
         failureThreshold: 6
-      {{- if eq .Values.install "extender-service" }}
+      {{- if or (eq .Values.install "extender-service") .Values.prices }}
       volumeMounts:
+        {{- if eq .Values.install "extender-service" }}
         # The whole Secret: the kubelet never refreshes a subPath.
         - {name: tls, mountPath: /etc/evenkeel/tls, readOnly: true}
+        {{- end }}
+        {{- if .Values.prices }}
+        - {name: prices, mountPath: /etc/evenkeel/prices, readOnly: true}
+        {{- end }}
       {{- end }}
-  {{- if eq .Values.install "second-scheduler" }}
+  {{- if or (ne .Values.install "extender-loopback") .Values.prices }}
   volumes:
+    {{- if eq .Values.install "second-scheduler" }}
     - name: scheduler-config
       configMap: {name: evenkeel-scheduler}
-  {{- else if eq .Values.install "extender-service" }}
-  volumes:
+    {{- else if eq .Values.install "extender-service" }}
     - name: tls
       secret: {secretName: {{ quote .Values.service.tlsSecret }}}
+    {{- end }}
+    {{- if .Values.prices }}
+    - name: prices
+      configMap: {name: evenkeel-prices}
+    {{- end }}
   {{- end }}
 {{- end }}

@@ -42,6 +42,16 @@
     {{- $_ = set $ownedBy $name (print "the value " $key) }}
   {{- end }}
 {{- end }}
+{{- range $name, $key := dict "EVENKEEL_CONSOLIDATE" "consolidate" "EVENKEEL_REGROW" "regrow" }}
+  {{- if include "evenkeel.isOn" (get $.Values.rebalance $key) }}
+    {{- $_ := set $env $name "on" }}
+    {{- $_ = set $ownedBy $name (print "the value rebalance." $key) }}
+  {{- end }}
+{{- end }}
+{{- if .Values.prices }}
+  {{- $_ := set $env "EVENKEEL_PRICES" "/etc/evenkeel/prices/prices.csv" }}
+  {{- $_ = set $ownedBy "EVENKEEL_PRICES" "the value prices" }}
+{{- end }}
 {{- if eq .Values.install "second-scheduler" }}
   {{- if eq .Values.scheduler.name "default-scheduler" }}
     {{- fail "scheduler.name: two schedulers named default-scheduler would compete for every pod. To steer the cluster's own scheduler, set install to extender-service or extender-loopback" }}
@@ -77,6 +87,16 @@
 {{/* Given the settings: not empty when a surge move can be open. */}}
 {{- define "evenkeel.surges" -}}
 {{- if and (eq .EVENKEEL_REBALANCE "on") (ne .EVENKEEL_SURGE "off") }}true{{ end -}}
+{{- end }}
+
+{{/* Given the settings: not empty when Evenkeel creates placeholders. The variable may come from the value env. */}}
+{{- define "evenkeel.regrows" -}}
+{{- if and (eq .EVENKEEL_REBALANCE "on") (eq (get . "EVENKEEL_REGROW" | trim | lower) "on") }}true{{ end -}}
+{{- end }}
+
+{{/* Given the settings: not empty when uninstalling has something to undo. */}}
+{{- define "evenkeel.undoes" -}}
+{{- if or (include "evenkeel.patchesPods" .) (include "evenkeel.regrows" .) }}true{{ end -}}
 {{- end }}
 
 {{/* Given the settings: not empty when Evenkeel writes on pods. */}}

@@ -106,6 +106,15 @@ rules:
     resourceNames: [evenkeel-rebalancer]
     verbs: [get, update]
   {{- end }}
+  {{- if include "evenkeel.regrows" $env }}
+  # Placeholders and keepers, and the Jobs that hold their deadlines.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, deletecollection]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [create, get, deletecollection]
+  {{- end }}
 ---
 {{ include "evenkeel.binding" (dict "root" . "kind" "Role" "name" "evenkeel" "namespace" .Release.Namespace) }}
 {{- with $env.EVENKEEL_SCHEDULER_LEASE }}

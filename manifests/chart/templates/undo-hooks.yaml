@@ -1,5 +1,5 @@
 {{- /*
-Undoing a surge move or a deletion cost takes the right to patch pods, so it has to happen before that right goes.
+Undoing a surge move, a deletion cost or a placeholder takes a right, so it has to happen before that right goes.
 Takes the root context, the hook's name, and whether deletion costs go too.
 */}}
 {{- define "evenkeel.undoJob" -}}
@@ -34,7 +34,7 @@ spec:
           {{- include "evenkeel.containerBasics" .root | nindent 10 }}
 {{- end }}
 {{- $env := include "evenkeel.settings" . | fromYaml }}
-{{- if include "evenkeel.patchesPods" $env }}
+{{- if include "evenkeel.undoes" $env }}
 ---
 {{ include "evenkeel.undoJob" (dict "root" . "hook" "pre-delete" "costs" true) }}
 {{- end }}
@@ -50,7 +50,8 @@ the Job from tools that run pre-upgrade hooks before a first install, when its S
 {{- end }}
 {{- $surgeEnds := and (include "evenkeel.surges" $before) (not (include "evenkeel.surges" $env)) }}
 {{- $costsEnd := and (eq $before.EVENKEEL_DELETION_COST "on") (eq $env.EVENKEEL_DELETION_COST "off") }}
-{{- if or $surgeEnds $costsEnd }}
+{{- $regrowEnds := and (include "evenkeel.regrows" $before) (not (include "evenkeel.regrows" $env)) }}
+{{- if or $surgeEnds $costsEnd $regrowEnds }}
 ---
 {{ include "evenkeel.undoJob" (dict "root" . "hook" "pre-upgrade" "costs" $costsEnd) }}
 {{- end }}

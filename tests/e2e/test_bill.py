@@ -1,0 +1,198 @@
+"""The bill beside an autoscaler. EVENKEEL_SANDBOX_AUTOSCALER runs these on a real cluster-autoscaler.
+
+Nodes have 4 CPU, and cost 0.06 an hour on spot and 0.20 on-demand.
+"""
+
+import time
+from itertools import pairwise
+
+import pytest
+
+from extender.model.pods import KEEPER, PLACEHOLDER, ROLE
+from extender.sandbox import objects, until
+from extender.sandbox.kubelet import NEVER
+from extender.sandbox.objects import deployment, node_of, pod
+from extender.sandbox.processes import free_port
+from extender.scheduler_config import scheduler_config
+from tests.support.webhooks import mutating_pods
+
+LAYOUTS = {"web": {"d1": 2, "d2": 2, "d3": 2, "d4": 2}, "api": {"d1": 2, "d2": 1, "d3": 1, "d4": 1}}
+LAYOUTS["worker"] = {"d2": 1, "d3": 1, "d4": 1}
+ON_DEMAND = {"annotations": {"evenkeel/min-on-demand": "100%"}}
+
+
+async def after_a_stock_out(cluster, autoscaler):
+    await cluster.add(objects.placeholder_class())
+    await autoscaler.add_nodes("on-demand", "d1", "d2", "d3", "d4")
+    for app, layout in LAYOUTS.items():
+        await cluster.lay_out(deployment(app, sum(layout.values()), cpu=0.9), layout)
+
+
+async def ours(cluster, role=None):
+    return await cluster.api.list("pods", labels=f"{ROLE}={role}" if role else ROLE)
+
+
+async def all_gone(cluster, timeout=30):
+    async def gone():
+        return not await ours(cluster) and not await cluster.api.list("jobs")
+
+    await until(gone, "our pods and their Jobs to go", timeout=timeout)
+
+
+@pytest.mark.parametrize(("surge", "short"), [("off", 1), ("on", 0)])
+async def test_spot_that_is_back_in_stock_takes_the_place_of_the_on_demand_nodes(cluster, autoscaler, surge, short):
+    await after_a_stock_out(cluster, autoscaler)
+    await autoscaler.start(unneeded=5)
+    assert await autoscaler.bill() == 0.80
+    plan = await cluster.plan(regrow="on")
+    assert plan["before"]["hourlyCost"] == 0.80 and plan["after"]["hourlyCost"] < 0.40
+
+    evenkeel = await cluster.rebalance(regrow="on", surge=surge)
+    await autoscaler.reaches({"spot": 4}, timeout=60)
+    await all_gone(cluster)
+    await autoscaler.quiet()
+    await cluster.quiet()
+    assert (await autoscaler.bill(), len(cluster.recorder.evictions), await autoscaler.drained()) == (0.24, 16, [])
+    assert all(cluster.recorder.fewest_ready(app) == sum(LAYOUTS[app].values()) - short for app in LAYOUTS)
+    assert await evenkeel.metric("nodes_emptied_total", outcome="removed") == 4
+    assert await evenkeel.metric("nodes_added_total") == 4
+    assert await evenkeel.metric("hourly_cost") == await evenkeel.metric("hourly_cost", pool="cheap-0") == 0.24
+
+
+async def test_what_has_to_stay_on_demand_is_packed_after_a_scale_down(cluster, autoscaler):
+    await autoscaler.add_nodes("on-demand", "d1", "d2", "d3")
+    await cluster.lay_out(deployment("web", 10, cpu=0.7, **ON_DEMAND), {"d1": 4, "d2": 3, "d3": 3})
+    await autoscaler.start(unneeded=5)
+    await autoscaler.quiet()
+    assert await autoscaler.bill() == 0.60
+
+    await cluster.rebalance(consolidate="on", regrow="on")
+    await autoscaler.reaches({"on-demand": 2})
+    await cluster.quiet()
+    assert (await autoscaler.bill(), len(cluster.recorder.evictions), await autoscaler.drained()) == (0.40, 3, [])
+    assert cluster.recorder.fewest_ready("web") == 9
+
+
+@pytest.mark.slow
+async def test_while_spot_is_out_of_stock_nothing_is_evicted_and_placeholders_come_more_rarely(cluster, autoscaler):
+    await after_a_stock_out(cluster, autoscaler)
+    await autoscaler.stock_out("spot")
+    await autoscaler.start()
+    await cluster.rebalance(regrow="on", move_timeout="4s", backoff="2s")
+    starts = []
+    for _ in range(3):
+        await until(lambda: ours(cluster, PLACEHOLDER), "placeholders")
+        starts.append(time.monotonic())
+        await all_gone(cluster)
+    first, second = (later - earlier for earlier, later in pairwise(starts))
+    assert second > first + 1
+    assert (await autoscaler.bill(), autoscaler.added, cluster.recorder.evictions) == (0.80, [], [])
+    assert "no cheap node was added" in (await cluster.events("RegrowthMissed"))[0]["message"]
+
+
+async def test_a_move_that_the_autoscaler_undoes_is_reported_and_not_repeated(cluster, autoscaler):
+    await autoscaler.add_nodes("on-demand", "d1")
+    await cluster.add(pod("bare", cpu=0.1, nodeName="d1"))
+    await cluster.lay_out(deployment("web", 2, cpu=0.9), {"d1": 2})
+    await cluster.rebalance()
+    await autoscaler.add_nodes("spot", "s1")
+    await cluster.settles("web", {"d1": 1, "s1": 1}, evictions=1)
+
+    await autoscaler.start()
+    await autoscaler.reaches({"on-demand": 1})
+    await until(lambda: cluster.events("MoveReversed"))
+    await cluster.add(objects.node("s2", cheap=True))
+    await cluster.settles("web", {"d1": 2}, evictions=2)
+    assert len(await autoscaler.drained()) == 1
+
+
+async def test_an_emptied_node_that_is_never_removed_is_reported_and_no_other_is_emptied(cluster):
+    await cluster.add(*map(objects.node, ("d1", "d2", "d3", "d4")))
+    await cluster.lay_out(deployment("web", 12, cpu=0.9), dict.fromkeys(("d1", "d2", "d3", "d4"), 3))
+    await cluster.rebalance(consolidate="on", removal_timeout="1s")
+    (event,) = await until(lambda: cluster.events("NotRemoved"))
+    assert event["involvedObject"]["name"] == "d1"
+
+    await cluster.scale("web", 6)
+    await cluster.ready("web", 6)
+    await cluster.quiet()
+    assert len(cluster.recorder.evictions) == 3 and len(await cluster.spread("web")) == 3
+
+
+async def test_new_pods_keep_off_a_node_that_is_being_emptied_unless_only_it_has_room(cluster):
+    await cluster.add(objects.node("d1"), objects.node("d2"), objects.node("s1", 2, cheap=True))
+    await cluster.add(pod("bare", cpu=2, nodeName="d2"))
+    await cluster.lay_out(deployment("web", 3, cpu=1), {"d1": 2, "d2": 1})
+    cluster.kubelet.delay("web", ready=NEVER)
+    await cluster.rebalance()
+    await cluster.evicted(1)
+    # The scheduler is made to call a replica that does not lead, and has only our ConfigMap to go by.
+    standby = await cluster.rebalance(port=free_port())
+    await cluster.replace_scheduler(scheduler_config(standby.url))
+
+    assert await cluster.deploy("small", 2, cpu=0.4, **ON_DEMAND) == {"d2": 2}
+    assert await cluster.deploy("large", 1, cpu=2) == {"d1": 1}
+    assert await standby.metric("rebalancer_leader") == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("step", ["Pending", "bound", "kept", "moving"])
+async def test_none_of_our_pods_outlives_its_deadline_when_evenkeel_is_killed(cluster, autoscaler, step):
+    await after_a_stock_out(cluster, autoscaler)
+    for app in LAYOUTS:
+        cluster.kubelet.delay(app, ready=NEVER)
+    settle = "1s" if step == "kept" else "0s"
+    evenkeel = await cluster.rebalance(regrow="on", move_timeout="12s", removal_timeout="1s", settle_time=settle)
+    await until(lambda: cluster.events("Regrowing"))
+    if step in ("Pending", "bound"):
+        evenkeel.kill()
+    if step != "Pending":
+        await autoscaler.start()
+
+    async def has_come():
+        pods = await ours(cluster, PLACEHOLDER if step in ("Pending", "bound") else KEEPER)
+        return pods and all(map(node_of, pods)) == (step != "Pending") and (step != "moving" or evictions)
+
+    evictions = cluster.recorder.evictions
+    await until(has_come, f"our pods to be {step}")
+    evenkeel.kill()
+    await all_gone(cluster, timeout=45)
+
+
+async def test_undo_removes_the_placeholders(cluster, autoscaler):
+    await after_a_stock_out(cluster, autoscaler)
+    evenkeel = await cluster.rebalance(regrow="on")
+    await until(lambda: cluster.events("Regrowing"))
+    await evenkeel.stop()
+    result = await cluster.command("undo")
+    assert result.returncode == 0 and "Removed 16 placeholder" in result.stdout
+    assert not await ours(cluster) and not await cluster.api.list("jobs")
+
+
+async def test_without_its_priority_class_regrowing_says_so_and_backs_off(cluster, autoscaler):
+    await autoscaler.add_nodes("on-demand", "d1", "d2")
+    await cluster.deploy("web", 8, cpu=0.9)
+    await cluster.rebalance(regrow="on")
+    (event,) = await until(lambda: cluster.events("RegrowthMissed"))
+    assert "no PriorityClass with name evenkeel-placeholder" in event["message"]
+    await all_gone(cluster)
+
+
+async def test_under_scratch_pods_with_a_mesh_sidecar_move_and_those_that_keep_data_stay(cluster):
+    await cluster.add(objects.node("d1", 8), objects.node("d2", 8))
+    proxy = {"name": "proxy", "image": "proxy:1", "volumeMounts": [{"name": "mesh", "mountPath": "/etc/mesh"}]}
+    injected = {"containers": proxy, "volumes": {"name": "mesh", "emptyDir": {}}}
+    operations = [{"op": "add", "path": f"/spec/{field}/-", "value": value} for field, value in injected.items()]
+    async with mutating_pods(cluster, *operations):
+        for app, path in {"web": None, "cache": "/var/cache/app", "db": "/var/lib/data"}.items():
+            workload = deployment(app, 2, volumes=[{"name": "own", "emptyDir": {"medium": "" if path else "Memory"}}])
+            mounts = [{"name": "own", "mountPath": path}] if path else []
+            workload["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = mounts
+            await cluster.lay_out(workload, {"d1": 1, "d2": 1})
+        await cluster.add(objects.node("s1", 8, cheap=True), objects.node("s2", 8, cheap=True))
+        assert (await cluster.plan())["moves"] == []
+
+        await cluster.rebalance(move_empty_dir="scratch")
+        await cluster.settles("web", {"s1": 1, "s2": 1}, evictions=2)
+        await cluster.settles("cache", {"s1": 1, "s2": 1}, evictions=2)
+        await cluster.settles("db", {"d1": 1, "d2": 1}, evictions=0)
