@@ -157,8 +157,8 @@ async def test_the_old_pod_stays_if_the_replacement_stopped_being_ready_unseen(c
     assert cluster.recorder.evictions == []
 
     api_proxy.cut_watches("pods")
-    await cluster.kubelet.set_ready(new, True)
-    await surges.whole("web", ["s-web"])
+    await surges.whole("web", ["d-web"])
+    assert cluster.recorder.evictions == []
     assert surges.fewest_endpoints("web") == 1
 
 
