@@ -66,7 +66,7 @@ async def measure(size: Size) -> Report:
     return report
 
 
-def _rules(setup: str, app: str) -> Json:
+def rules_of(setup: str, app: str) -> Json:
     """What the workload's author adds. Hard constraints would force pods onto on-demand nodes."""
     if setup in (PLACING, MOVING):
         return {}
@@ -133,7 +133,7 @@ class Story:
             moving: dict[str, Any] = {"rebalance": "on", "rebalance_interval": "50ms", "settle_time": "0s"}
             self._evenkeel = await box.serve(shortlist="on", **(moving if self._setup == MOVING else {}))
         await box.add(
-            *(objects.deployment(a, n, cpu=self._cpu, **_rules(self._setup, a)) for a, n in self._apps.items())
+            *(objects.deployment(a, n, cpu=self._cpu, **rules_of(self._setup, a)) for a, n in self._apps.items())
         )
         yield await self._rest("burst")
         await asyncio.gather(*map(box.roll, self._apps))

@@ -82,6 +82,13 @@ def test_rollout_counts_the_evictions_that_bring_a_surge_back_to_a_full_pool(ben
     assert 1 <= row["fewest"] == row["most"] <= 4
 
 
+@pytest.mark.slow
+def test_week_costs_less_with_evenkeel_after_a_stock_out(bench):
+    stock, evenkeel = bench("week")["Each week"]
+    assert 1 <= evenkeel["to the bound"] < stock["to the bound"]
+    assert stock["our evictions"] == 0 < evenkeel["our evictions"]
+
+
 def test_soak_ends_with_every_unbound_pod_expired(soak):
     (outcomes,) = soak()["Assumptions"]
     assert outcomes["expired"] > 0 and outcomes["confirmed"] > 0

@@ -87,7 +87,7 @@ async def test_while_spot_is_out_of_stock_nothing_is_evicted_and_placeholders_co
     first, second = (later - earlier for earlier, later in pairwise(starts))
     assert second > first + 1
     assert (await autoscaler.bill(), autoscaler.added, cluster.recorder.evictions) == (0.80, [], [])
-    assert "no cheap node was added" in (await cluster.events("RegrowthMissed"))[0]["message"]
+    assert "no cheap node was added" in (await cluster.events("RegrowthMissed"))[0]["note"]
 
 
 async def test_a_move_that_the_autoscaler_undoes_is_reported_and_not_repeated(cluster, autoscaler):
@@ -111,7 +111,7 @@ async def test_an_emptied_node_that_is_never_removed_is_reported_and_no_other_is
     await cluster.lay_out(deployment("web", 12, cpu=0.9), dict.fromkeys(("d1", "d2", "d3", "d4"), 3))
     await cluster.rebalance(consolidate="on", removal_timeout="1s")
     (event,) = await until(lambda: cluster.events("NotRemoved"))
-    assert event["involvedObject"]["name"] == "d1"
+    assert event["regarding"]["name"] == "d1"
 
     await cluster.scale("web", 6)
     await cluster.ready("web", 6)
@@ -174,7 +174,7 @@ async def test_without_its_priority_class_regrowing_says_so_and_backs_off(cluste
     await cluster.deploy("web", 8, cpu=0.9)
     await cluster.rebalance(regrow="on")
     (event,) = await until(lambda: cluster.events("RegrowthMissed"))
-    assert "no PriorityClass with name evenkeel-placeholder" in event["message"]
+    assert "no PriorityClass with name evenkeel-placeholder" in event["note"]
     await all_gone(cluster)
 
 

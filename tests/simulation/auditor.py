@@ -97,6 +97,9 @@ class Auditor:
             if "backing off" in note:
                 self._backing_off[app] = self._world.now, self._template(app)
 
+    def is_short_by_a_move(self, app):
+        return app in self._latest and self._latest[app].open and not self._latest[app].surge
+
     def check_at_rest(self):
         for pod in filter(is_live, self._world.all("Pod")):
             self._require(not _is_released(pod), "every surge is finished or undone", pod)

@@ -1,4 +1,4 @@
-"""A scheduler that filters by CPU and taints, and leaves the choice to Evenkeel whenever that answers.
+"""A scheduler that filters by CPU, taints and node selector, and leaves the choice to Evenkeel whenever that answers.
 
 Placeholders alone have affinities, and any other pod preempts them.
 """
@@ -26,7 +26,7 @@ class Scheduler:
 
     def __init__(self, world, ask):
         self.refused = set()  # Nodes that it keeps pods off for a reason that Evenkeel cannot see.
-        self._world, self._ask, self._queued = world, ask, False
+        self._world, self.ask, self._queued = world, ask, False
         world.watch("Node", lambda old, new: self.wake())
         world.watch("Pod", lambda old, new: (old and new) or self.wake())
 
@@ -51,7 +51,7 @@ class Scheduler:
                 while not (room := self._feasible(pod)):
                     self._world.delete(victims.pop())
         siblings = Counter(map(node_of, self._world.pods_of(app_of(pod))))
-        return room and (self._ask(pod, list(room)) or min(room, key=lambda name: (siblings[name], -room[name])))
+        return room and (self.ask(pod, list(room)) or min(room, key=lambda name: (siblings[name], -room[name])))
 
     def _place_placeholder(self, pod):
         world, room = self._world, self._feasible(pod)
@@ -63,8 +63,8 @@ class Scheduler:
 
     def _feasible(self, pod, *, preempting=False):
         """The nodes that it fits on, and their free CPU. No pod tolerates a taint."""
-        room = {}
-        for node in self._world.all("Node"):
+        room, selector = {}, pod["spec"].get("nodeSelector", {}).items()
+        for node in (node for node in self._world.all("Node") if selector <= node["metadata"]["labels"].items()):
             name, tainted = name_of(node), any(each["effect"] != "PreferNoSchedule" for each in node["spec"]["taints"])
             pods = (each for each in self._world.pods_on(name) if not (preempting and is_placeholder(each)))
             free = 1000 * float(node["status"]["allocatable"]["cpu"]) - sum(map(cpu_of, pods))

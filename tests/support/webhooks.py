@@ -26,7 +26,9 @@ async def mutating_pods(cluster, *operations):
     """Applies these JSON Patch operations, which must change its containers, to each pod that is created."""
 
     async def admitted_containers():
-        return (await cluster.api.create(objects.pod("probe"), dryRun="All"))["spec"]["containers"]
+        return (
+            await cluster.api.create(objects.pod("probe", volumes=[{"name": "any", "emptyDir": {}}]), dryRun="All")
+        )["spec"]["containers"]
 
     async def mutating():
         return await admitted_containers() != untouched

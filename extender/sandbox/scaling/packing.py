@@ -90,7 +90,7 @@ class Packing:
         """Takes a host out and places its pods on the destinations. If one of them fits nowhere, nothing changes."""
         del self.hosts[host.node.name]
         others = [other for other in destinations if other.node.name in self.hosts]
-        filled = []
+        filled: list[Host] = []
         for pod in host.movable:
             if (target := self.place(pod, others)) is None:
                 for other in filled:

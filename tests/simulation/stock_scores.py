@@ -1,0 +1,67 @@
+"""kube-scheduler 1.34's default scoring, for pods with requests, one preferred node label and soft spread.
+
+tests/e2e/test_stock_scores.py holds it to the real scheduler's choices.
+"""
+
+import math
+from collections import Counter, defaultdict
+
+from extender.model.pods import parse_pod
+from extender.sandbox.objects import HOSTNAME, ZONE, is_live, name_of, node_of
+from extender.sandbox.scaling.records import read_node
+from tests.simulation.world import controller_of
+
+_DEFAULT_SKEWS = {HOSTNAME: 3, ZONE: 5}
+
+
+def best_nodes(pod, feasible, nodes, pods, requests_of=lambda pod: parse_pod(pod).shape.spec.requests):
+    """The names with the highest score. The scheduler draws one of them."""
+    nodes, on_node = {name_of(node): node for node in nodes}, defaultdict(list)
+    for other in pods:
+        on_node[node_of(other)].append(other)
+    spread = _spread(pod, feasible, nodes, on_node)
+    tainted = {name: _soft_taints(nodes[name]) for name in feasible}
+    totals = {
+        name: _resources(read_node(nodes[name]).node.allocatable, [*map(requests_of, [pod, *on_node[name]])])
+        + 2 * 100 * _is_preferred(pod, nodes[name])
+        + 2 * spread[name]
+        - 3 * (100 * tainted[name] // (max(tainted.values()) or 1))
+        for name in feasible
+    }
+    return [name for name in feasible if totals[name] == max(totals.values())]
+
+
+def _resources(room, requests):
+    """LeastAllocated and BalancedAllocation."""
+    used = [(sum(each.cpu for each in requests), room.cpu), (sum(each.memory for each in requests), room.memory)]
+    cpu, memory = (part / whole for part, whole in used)
+    return sum((whole - part) * 100 // whole for part, whole in used) // 2 + int((1 - abs(cpu - memory) / 2) * 100)
+
+
+def _soft_taints(node):
+    return sum(taint["effect"] == "PreferNoSchedule" for taint in node["spec"].get("taints", ()))
+
+
+def _is_preferred(pod, node):
+    affinity = pod["spec"].get("affinity", {}).get("nodeAffinity", {})
+    terms = affinity.get("preferredDuringSchedulingIgnoredDuringExecution", ())
+    wishes = (wish for term in terms for wish in term["preference"]["matchExpressions"])
+    return any(node["metadata"]["labels"].get(wish["key"]) in wish["values"] for wish in wishes)
+
+
+def _spread(pod, feasible, nodes, on_node):
+    """Each constraint, the default ones too, is taken to select the pods of the pod's own ReplicaSet."""
+    own = {each["topologyKey"]: each["maxSkew"] for each in pod["spec"].get("topologySpreadConstraints", ())}
+    selector, owner = pod["spec"].get("nodeSelector", {}).items(), controller_of(pod)
+    crowding = dict.fromkeys(feasible, 0.0)
+    for key, skew in (own or _DEFAULT_SKEWS).items():
+        domain = {name: node["metadata"]["labels"][key] for name, node in nodes.items()}
+        counts = Counter()
+        for name in (name for name, node in nodes.items() if selector <= node["metadata"]["labels"].items()):
+            counts[domain[name]] += sum(is_live(other) and controller_of(other) == owner for other in on_node[name])
+        weight = math.log(len({domain[name] for name in feasible}) + 2)
+        for name in feasible:
+            crowding[name] += counts[domain[name]] * weight + skew - 1
+    rounded = {name: int(score + 0.5) for name, score in crowding.items()}
+    least, most = min(rounded.values()), max(rounded.values())
+    return {name: 100 * (most + least - score) // most if most else 100 for name, score in rounded.items()}
