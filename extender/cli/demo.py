@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import signal
 import sys
+from contextlib import AsyncExitStack
 
 from extender.sandbox import sandbox
 from extender.sandbox.demo import Demo
@@ -28,9 +29,9 @@ async def _run(keep: bool) -> int:
     status = 128 + signal.SIGINT
     try:
         screen.say("Starting etcd, the API server, the controllers and the scheduler on loopback...")
-        async with sandbox() as box:
+        async with sandbox() as box, AsyncExitStack() as stack:
             demo = Demo(box, screen)
-            await demo.play()
+            await demo.play(stack)
             status = 0
             if keep:
                 demo.invite()

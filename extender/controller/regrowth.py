@@ -105,8 +105,7 @@ class Regrower:
         self._config_map.update_regrowth(record := replace(record, keeping_since=now, nodes=nodes, deadline=deadline))
         await self._config_map.save()
         self._reporter.nodes_added(nodes, self._config_map.uid)
-        self._tidied_at = float("-inf")
-        await self._tidy(inputs, self._hand_over, PLACEHOLDER)
+        await self._attempt(self._hand_over)
 
     async def _keep(self, inputs: PlanInput, record: Regrowth, plan: Plan) -> None:
         """Released any earlier, a keeper would let the autoscaler drain its node back onto an emptied one."""
@@ -142,17 +141,19 @@ class Regrower:
         else:
             note = f"{if_missed}; the next try is in {format_duration(wait)} at the earliest"
             self._reporter.regrowth(RegrowthOutcome.MISSED, note, self._config_map.uid)
-        self._tidied_at = float("-inf")
-        await self._tidy(inputs, self._remove_all)
+        await self._attempt(self._remove_all)
 
     async def _remove_all(self) -> None:
         await remove_placeholders(self._api, PLACEHOLDER, KEEPER)
 
     async def _tidy(self, inputs: PlanInput, work: Callable[[], Awaitable[None]], *roles: str) -> None:
-        """Does the work now and again for as long as such pods are there. An error in it holds up no move."""
-        if inputs.now - self._tidied_at < _RETRY_AFTER or not self._ours(inputs, *roles):
-            return
-        self._tidied_at = inputs.now
+        """Does the work now and again for as long as such pods are there."""
+        if inputs.now - self._tidied_at >= _RETRY_AFTER and self._ours(inputs, *roles):
+            await self._attempt(work)
+
+    async def _attempt(self, work: Callable[[], Awaitable[None]]) -> None:
+        """An error in it holds up no move."""
+        self._tidied_at = self._inputs().now
         try:
             await work()
         except ApiError as error:

@@ -35,7 +35,7 @@ from extender.planning.workload import Workload
 from extender.settings import Settings
 from extender.state.cluster import Cluster
 
-_STOCK_OUT_DOUBLINGS = 5  # Spot comes back within hours, and each hour that we miss is paid for.
+_STOCK_OUT_WAIT = 2400.0  # At most. Spot comes back within hours, and each hour that we miss is paid for.
 _MOST_BYTES = 1_000_000  # A ConfigMap holds 1 MiB.
 # These bounds keep us inside that unless names are very long. The oldest entries go first.
 MOVES_KEPT = 100
@@ -171,7 +171,7 @@ class StateConfigMap:
             wait = self._wait_after(state.regrow_wasted)
             state.regrow_misses, state.regrow_wasted = 0, state.regrow_wasted + 1
         else:
-            wait = self._wait_after(min(state.regrow_misses, _STOCK_OUT_DOUBLINGS))
+            wait = min(self._wait_after(state.regrow_misses), max(_STOCK_OUT_WAIT, self._settings.backoff))
             state.regrow_misses += 1
         state.regrowth, state.regrow_after = None, now + wait if wait else 0.0
         return wait

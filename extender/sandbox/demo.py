@@ -1,14 +1,16 @@
-"""The demo's three acts. Every figure that it prints is read from the cluster."""
+"""The demo's acts on placing and moving. Every figure that it prints is read from the cluster."""
 
 import asyncio
 import shlex
 from collections import Counter
+from contextlib import AsyncExitStack
 from typing import Any
 
 from extender.sandbox import objects
 from extender.sandbox.api import Object
 from extender.sandbox.cluster import Sandbox
 from extender.sandbox.control_plane import stock_scheduler_config
+from extender.sandbox.demo_bill import BillAct
 from extender.sandbox.picture import Machine, Screen
 from extender.sandbox.service import Evenkeel
 from extender.sandbox.waiting import until
@@ -32,7 +34,8 @@ class Demo:
         self.screen = screen
         self.machines: list[Machine] = []
 
-    async def play(self) -> None:
+    async def play(self, stack: AsyncExitStack) -> None:
+        """The last act's autoscaler runs until the stack is closed."""
         version = (await self.box.api.request("GET", "/version"))["gitVersion"]
         self.screen.say(f"Kubernetes {version} is up. Its nodes are fake, so no container runs.")
         await self._join(*MACHINES)
@@ -41,6 +44,8 @@ class Demo:
         self.box.kubelet.delay(APP, ready=0.1)  # Slow enough for the eye to follow.
         await self._new_node()
         await self._overflow_and_return()
+        await self.evenkeel.stop()
+        self.evenkeel = await BillAct(self.box, self.screen).play(stack)
 
     def invite(self) -> None:
         plane = self.box.plane
@@ -48,7 +53,7 @@ class Demo:
         self.screen.say(
             f"  export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}",
             "  kubectl get pods -o wide",
-            f"  kubectl scale deployment {APP} --replicas 80",
+            f"  kubectl scale deployment {APP} --replicas 40",
             "  evenkeel plan",
         )
 

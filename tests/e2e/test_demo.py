@@ -57,13 +57,13 @@ def on_demand(spread):
 
 
 @pytest.mark.usefixtures("no_control_plane")
-async def test_the_demo_plays_its_three_acts_and_keeps_the_cluster_until_ctrl_c(tmp_path):
+async def test_the_demo_plays_its_four_acts_and_keeps_the_cluster_until_ctrl_c(tmp_path):
     async with demo(tmp_path, "--keep") as process:
         try:
             output = (await process.stdout.readuntil(b"evenkeel plan\n")).decode()
         except asyncio.IncompleteReadError as ended:
             pytest.fail(ended.partial.decode() + (await process.stderr.read()).decode())
-        _, burst, new_node, overflow = re.split(r"^\d\. ", output, flags=re.MULTILINE)
+        _, burst, new_node, overflow, bill = re.split(r"^\d\. ", output, flags=re.MULTILINE)
         assert "\x1b" not in output
         assert all(len(line) <= 80 for line in output.splitlines() if "KUBECONFIG" not in line)
 
@@ -79,6 +79,16 @@ async def test_the_demo_plays_its_three_acts_and_keeps_the_cluster_until_ctrl_c(
         assert (on_demand(full), on_demand(after)) == (8, 0)
         assert sorted(after.values()) == [9, 9, 10, 10, 10]
         assert "8 moves; at least 47 of 48" in overflow
+
+        assert re.findall(r"\d\.\d\d", bill.partition("with Evenkeel")[2]) == [
+            "0.24",
+            "0.24",
+            "0.80",
+            "0.80",
+            "0.80",
+            "0.24",
+        ]
+        assert "16 moves; at least 15 of 16" in bill
 
         assert await probes.answers(re.search(r"status page: (\S+)", output)[1])
         env = {**os.environ, "KUBECONFIG": re.search(r"export KUBECONFIG=(\S+)", output)[1]}

@@ -48,13 +48,13 @@ def test_without_regrowing_the_autoscaler_never_returns_to_spot():
 
 def test_while_spot_is_out_of_stock_nothing_moves_and_placeholders_come_ever_more_rarely():
     with after_a_stock_out() as sim:
-        sim.run(7 * HOUR)
+        sim.run(2 * HOUR)
         gaps = [later.at - earlier.at for earlier, later in pairwise(sim.events("Regrowing"))]
-        assert len(gaps) == 6 and all(later > 1.2 * earlier for earlier, later in pairwise(gaps))
+        assert len(gaps) == 4 and all(later > 1.2 * earlier for earlier, later in pairwise(gaps))
         assert sim.autoscaler.bill() == 0.80 and not sim.auditor.moves and not our_pods(sim)
 
         sim.autoscaler.out_of_stock.clear()
-        sim.run(6 * HOUR)
+        sim.run(2 * HOUR)
         assert sim.autoscaler.bill() == 0.24
 
 

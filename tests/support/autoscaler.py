@@ -280,7 +280,7 @@ class RealAutoscaler(Autoscaler):
         node = self._member(group, group.name)
         del node["metadata"]["labels"][HOSTNAME]
         node["spec"].setdefault("taints", []).append(objects.taint(_BOOTING))
-        for bound, count in (("min", group.minimum), ("max", group.maximum)):
+        for bound, count in (("min", group.minimum), ("desired", group.minimum), ("max", group.maximum)):
             node["metadata"]["annotations"][f"cluster-autoscaler.kwok.nodegroup/{bound}-count"] = str(count)
         return node
 
