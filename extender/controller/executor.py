@@ -14,7 +14,7 @@ from extender.planning.evaluator import MoveEvaluator
 from extender.planning.inputs import PlanInput
 from extender.planning.simulation import Simulation
 from extender.planning.verdicts import Motive, Move, Plan
-from extender.planning.workload import Workload
+from extender.planning.workload import Workload, is_occupied
 
 _RECHECKS_A_PASS = 20
 
@@ -22,7 +22,8 @@ _RECHECKS_A_PASS = 20
 class _Queued(NamedTuple):
     move: Move
     empties_node: bool  # It is part of a command that empties its pod's node,
-    needs_nodes: bool  # which waits for cheap nodes to be added.
+    needs_nodes: bool  # which waits for cheap nodes to be added,
+    closes: tuple[str, ...]  # and keeps replacements off these empty nodes.
 
 
 @dataclass
@@ -52,7 +53,7 @@ class Executor:
         new, queue = {node.name for node in plan.added}, []
         for command in plan.commands:
             needs_nodes = any(move.target in new for move in command.moves)
-            queue += [_Queued(move, bool(command.empties), needs_nodes) for move in command.moves]
+            queue += [_Queued(move, bool(command.empties), needs_nodes, command.closes) for move in command.moves]
         self._queue = dict(enumerate(queue))
         self._outdated = {place for place, queued in self._queue.items() if queued.needs_nodes}
 
@@ -86,7 +87,7 @@ class Executor:
                     move = await pacer.result(self._still_right(queued, pod, ahead))
                     if move is None:
                         self._outdated.add(place)
-                    elif await self._start(move, workload, empties_node=queued.empties_node):
+                    elif await self._start(move, workload, queued):
                         del self._queue[place]
                         inputs = self._inputs()
                         has_slot = has_free_slot(inputs)
@@ -95,15 +96,20 @@ class Executor:
             if planned.empties:
                 ahead.sources.add(pod.node)
 
-    async def _start(self, move: Move, workload: Workload, *, empties_node: bool) -> bool:
+    async def _start(self, move: Move, workload: Workload, queued: _Queued) -> bool:
         if not is_due(self._inputs(), move, workload, self._snapshot.recovered_at):
             return False
-        if empties_node:
-            await self._nodes.begin(move.pod.node)
+        marked = [move.pod.node, *self._still_empty(queued.closes)] * queued.empties_node
+        for name in marked:
+            await self._nodes.begin(name)
         # A replica that has yet to learn of the mark would send the replacement straight back.
-        if move.motive is Motive.CONSOLIDATE and not self._nodes.is_known_everywhere(move.pod.node):
+        if move.motive is Motive.CONSOLIDATE and not all(map(self._nodes.is_known_everywhere, marked)):
             return False
         return await self._starter.start(move, workload)
+
+    def _still_empty(self, names: tuple[str, ...]) -> list[str]:
+        infos = self._inputs().cluster.node_infos
+        return [name for name in names if name in infos and not is_occupied(infos[name])]
 
     def _still_right(self, queued: _Queued, pod: Pod, ahead: _Ahead) -> Generator[None, None, Move | None]:
         """Judges the pod again: on the cluster as it is now, with none of the plan's other moves taken for granted."""
@@ -118,7 +124,7 @@ class Executor:
                 move = MoveEvaluator(evaluated).rescue(pod) if source.suspicion and pod.never_started else None
                 return move if isinstance(move, Move) else None
             simulation.resume(inputs)
-            simulation.mark([pod.node] * queued.empties_node)
+            simulation.mark([pod.node, *self._still_empty(queued.closes)] * queued.empties_node)
             evaluator = MoveEvaluator(evaluated, ahead.replacements)
             evaluator.emptying |= ahead.sources
             yield from evaluator.pending.seat()

@@ -25,9 +25,9 @@ class NodeTracker:
     async def begin(self, name: str) -> None:
         """Marks the node, unless we have begun on it already."""
         inputs = self._inputs()
-        if inputs.state.is_emptying(name):
+        info, record = inputs.cluster.node_infos[name], inputs.state.nodes.get(name)
+        if record and (record.phase is NodePhase.EMPTYING or record.is_marked(inputs.now)):
             return
-        info = inputs.cluster.node_infos[name]
         self._config_map.begin_emptying(info.node, inputs.now)
         self._marked_at = {name: at for name, at in self._marked_at.items() if inputs.now - at < SPREADS_IN}
         await self._config_map.save()

@@ -8,7 +8,7 @@ from extender.planning.equivalent import seniority
 from extender.planning.prices import price_of
 from extender.planning.search import Proposals, Search
 from extender.planning.verdicts import Block, Command, Move, Stay
-from extender.planning.workload import workload_pods
+from extender.planning.workload import is_occupied, workload_pods
 from extender.state.nodes import HEALTHY, NodeInfo
 
 
@@ -17,12 +17,28 @@ def empty_nodes(search: Search, strategy: str, *, consolidating: bool) -> Propos
     again = True
     while again:
         again, filled = False, set[str]()
+        idle = _idle_nodes(search) if consolidating else ()
         for info in (yield from candidates(search, consolidating=consolidating)):
             if info.node.name in filled:
                 again = True
-            elif moves := (yield from departures(search, info, consolidating=consolidating)):
+                continue
+            moves, closes = (yield from departures(search, info, consolidating=consolidating)), idle[:0]
+            if not moves and idle:
+                with search.trial() as try_out:
+                    try_out(Command(strategy, (), closes=idle))
+                    moves, closes = (yield from departures(search, info, consolidating=True)), idle
+            if moves:
                 filled.update(move.target for move in moves)
-                yield Command(strategy, moves, empties=(info.node.name,))
+                idle = () if closes else idle
+                yield Command(strategy, moves, empties=(info.node.name,), closes=closes)
+
+
+def _idle_nodes(search: Search) -> tuple[str, ...]:
+    """The on-demand nodes that are empty already. The ranking would send a replacement there, to spread it."""
+    nodes, begun = search.cluster.nodes, search.inputs.state.nodes
+    groups = [group for group in nodes.groups() if group.packs and not (group.emptying or group.virtual)]
+    names = (name for group in groups for name in group.names if name not in begun)
+    return tuple(sorted(name for name in names if not is_occupied(nodes.node_infos[name])))
 
 
 def candidates(search: Search, *, consolidating: bool) -> Generator[None, None, list[NodeInfo]]:
@@ -43,11 +59,11 @@ def candidates(search: Search, *, consolidating: bool) -> Generator[None, None, 
                 found.append((info, pods))
         yield
 
-    def order(entry: tuple[NodeInfo, list[Pod]]) -> tuple[bool, float, str]:
+    def order(entry: tuple[NodeInfo, list[Pod]]) -> tuple[bool, float, float, str]:
         info, pods = entry
         cpu, memory = sum(pod.shape.spec.scored.cpu for pod in pods), sum(pod.shape.spec.scored.memory for pod in pods)
-        room = max(cpu / free_cpu, memory / free_memory)
-        return not info.group.emptying, room / price_of(info, search.inputs.settings).hourly, info.node.name
+        room, price = max(cpu / free_cpu, memory / free_memory), price_of(info, search.inputs.settings).hourly
+        return not info.group.emptying, -price * search.order.dearest_first, room / price, info.node.name
 
     return [info for info, _ in sorted(found, key=order)]
 

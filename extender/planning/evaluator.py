@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from extender.model.nodes import Node
 from extender.model.pods import Pod, Shape
 from extender.planning import objections, surge
 from extender.planning.breaches import breach
@@ -40,18 +39,22 @@ class MoveEvaluator:
         self._models: dict[Shape, tuple[Shape, Workload | None]] = {}
 
     def note_made(self, command: Command) -> None:
-        self.note_tried(command.moves, +1, command.adds)
+        self.note_tried(command.moves, +1)
+        self.note_regrouped(command.regroups)
         self.emptying.update(move.pod.node for move in command.moves if move.empties)
 
-    def note_tried(self, moves: Iterable[Move], change: int, adds: Iterable[Node] = ()) -> None:
+    def note_tried(self, moves: Iterable[Move], change: int) -> None:
         """Moves have been made on the simulation, or with a change of -1 are about to be taken back."""
         infos = self.inputs.cluster.node_infos
         for move in moves:
             assert move.pod.shape.owner is not None
             self._checks.planned[move.pod.shape.owner.uid] += change * (move.motive is not Motive.RESCUE)
             self.full_groups.freed(infos[move.pod.node if change > 0 else move.target].group)
-        for node in adds:
-            self.full_groups.freed(infos[node.name].group)
+
+    def note_regrouped(self, names: Iterable[str]) -> None:
+        """These nodes have been added, marked or unmarked, and bring their room to a group that may have had none."""
+        for name in names:
+            self.full_groups.freed(self.inputs.cluster.node_infos[name].group)
 
     def model(self, pod: Pod) -> tuple[Pod, Workload | None]:
         """The pod as its replacement will be, still under its own UID and on its own node."""

@@ -1,9 +1,11 @@
 """Makes a plan, and takes the detours out of it where it can."""
 
 from collections import Counter
+from collections.abc import Generator, Iterable
 
 from extender.planning.inputs import PlanInput
-from extender.planning.search import Search
+from extender.planning.prices import price_of
+from extender.planning.search import Order, Search
 from extender.planning.simulation import Simulation
 from extender.planning.strategies import STRATEGIES
 from extender.planning.verdicts import GAINS, Plan, Steps, finish
@@ -20,19 +22,34 @@ class Planner:
 
     def steps(self) -> Steps:
         """The cluster is as it was once the steps have ended, also by an exception or by being closed."""
+        best = yield from self._search(Order(), shown=True)
+        if len(self.plan.moves) > _SECOND_TRY_UP_TO:
+            return
+        prices = self._prices(self.plan.emptied)
+        if prices and max(self._prices(self.plan.kept.keys() - best.stuck), default=0) > min(prices):
+            other = yield from self._search(Order(dearest_first=True))
+            if self._saving(other.plan) > self._saving(self.plan):
+                best, self.plan = other, other.plan
+        # A workload that moved again in a later round moved before the room that it wanted was free. Let it wait.
+        if late := frozenset(uid for uid, rounds in best.rounds_moved.items() if len(rounds) > 1):
+            other = yield from self._search(best.order._replace(late=late))
+            if len(other.plan.moves) < len(self.plan.moves) and _gains(other.plan) == _gains(self.plan):
+                self.plan = other.plan
+
+    def _search(self, order: Order, *, shown: bool = False) -> Generator[None, None, Search]:
         with Simulation(self._inputs.cluster) as simulation:
-            first = Search(self._inputs, simulation, self._content, set())
-            self.plan = first.plan
-            yield from first.steps(STRATEGIES)
+            search = Search(self._inputs, simulation, self._content, order)
+            if shown:
+                self.plan = search.plan
+            yield from search.steps(STRATEGIES)
             yield from simulation.undo()
-            # A workload that moved again in a later round moved before the room that it wanted was free. Let it wait.
-            late = {uid for uid, rounds in first.rounds_moved.items() if len(rounds) > 1}
-            if late and len(self.plan.moves) <= _SECOND_TRY_UP_TO:
-                second = Search(self._inputs, simulation, self._content, late)
-                yield from second.steps(STRATEGIES)
-                yield from simulation.undo()
-                if len(second.plan.moves) < len(self.plan.moves) and _gains(second.plan) == _gains(self.plan):
-                    self.plan = second.plan
+        return search
+
+    def _prices(self, names: Iterable[str]) -> list[float]:
+        return [price_of(self._inputs.cluster.node_infos[name], self._inputs.settings).hourly for name in names]
+
+    def _saving(self, plan: Plan) -> float:
+        return round(sum(self._prices(plan.emptied)) - sum(node.price or 0.0 for node in plan.added), 9)
 
 
 def make_plan(inputs: PlanInput) -> Plan:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
+from typing import NamedTuple
 
 from extender.planning.equivalent import EquivalentPods
 from extender.planning.evaluator import MoveEvaluator
@@ -18,6 +19,13 @@ Strategy = Callable[["Search"], Proposals]
 _WHEREVER_IT_IS = (Block.NOT_OURS, Block.NOT_RECREATED, Block.OPT_IN)
 
 
+class Order(NamedTuple):
+    """Plans are greedy, so the order in which things are tried can change the result."""
+
+    late: frozenset[str] = frozenset()  # These controllers move only when no other can.
+    dearest_first: bool = False  # Nodes are emptied by their price alone, whatever room they take.
+
+
 class Search:
     """Runs the strategies in rounds until no workload has a move left to make.
 
@@ -26,11 +34,10 @@ class Search:
     bounded, so planning ends and so does moving.
 
     `content` maps controllers whose pods want nothing to their template's digest. The search skips those and adds to
-    them. Its keeper drops an entry when its pods change, and all when a node does. The controllers in `late` move only
-    when no other can.
+    them. Its keeper drops an entry when its pods change, and all when a node does.
     """
 
-    def __init__(self, inputs: PlanInput, simulation: Simulation, content: dict[str, str], late: set[str]) -> None:
+    def __init__(self, inputs: PlanInput, simulation: Simulation, content: dict[str, str], order: Order) -> None:
         simulation.resume(inputs)
         self.inputs, self.cluster, self.evaluator = inputs, inputs.cluster, MoveEvaluator(inputs)
         self.plan = Plan(emptying=self.evaluator.emptying)
@@ -39,7 +46,7 @@ class Search:
         self.freed: set[NodeGroup] = set()  # and the groups that pods have left.
         self.overruled: dict[str, Stay] = {}  # By pod UID, where a strategy knows better why a pod stays.
         self.stuck: set[str] = set()  # The on-demand nodes that no plan can empty now.
-        self._simulation, self._content, self._late = simulation, content, late
+        self.order, self._simulation, self._content = order, simulation, content
         self._round = 0
         self._wanted: dict[str, Move] = {}  # The first move found for each controller that has one.
         self._stays: dict[str, list[Stay]] = {}
@@ -61,17 +68,23 @@ class Search:
     def trial(self) -> Iterator[Callable[[Command], None]]:
         """Gives a way to carry commands out, and takes them back at the end. Trials can be nested."""
         tried: list[Move] = []
+        marked: list[str] = []
 
         def try_out(command: Command) -> None:
             simulation.carry_out(command, self.inputs.now)
             tried.extend(command.moves)
-            self.evaluator.note_tried(command.moves, +1, command.adds)
+            marked.extend(command.empties + command.closes)
+            self.evaluator.note_tried(command.moves, +1)
+            self.evaluator.note_regrouped(command.regroups)
 
-        with Simulation(self.cluster) as simulation:
-            try:
-                yield try_out
-            finally:
-                self.evaluator.note_tried(tried, -1)
+        try:
+            with Simulation(self.cluster) as simulation:
+                try:
+                    yield try_out
+                finally:
+                    self.evaluator.note_tried(tried, -1)
+        finally:
+            self.evaluator.note_regrouped(marked)
 
     def steps(self, strategies: list[Strategy]) -> Steps:
         yield from self.evaluator.pending.seat()
@@ -81,7 +94,8 @@ class Search:
             for uid in unjudged:
                 yield from self._survey(uid)
             self._round, self.freed, self.claimed = self._round + 1, set(), {}
-            held = self._wanted.keys() & self._late if self._wanted.keys() - self._late else set()
+            late = self.order.late
+            held = self._wanted.keys() & late if self._wanted.keys() - late else set()
             for uid in held:
                 del self._wanted[uid]
             for strategy in strategies:

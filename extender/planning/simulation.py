@@ -48,7 +48,7 @@ class Simulation:
         for move in command.moves:
             ready_since = None if move.motive is Motive.RESCUE else now
             self.put(move.replacement._replace(ready_since=ready_since, setback=None, restarts=0))
-        self.mark(command.empties)
+        self.mark(command.empties + command.closes)
 
     def resume(self, inputs: PlanInput) -> None:
         """Takes for granted what the rebalancer has begun."""

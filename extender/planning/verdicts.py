@@ -97,6 +97,12 @@ class Command(NamedTuple):
     moves: tuple[Move, ...]
     empties: tuple[str, ...] = ()  # The on-demand nodes that it leaves with no pod but DaemonSets' and static ones.
     adds: tuple[Node, ...] = ()  # The cheap nodes that an autoscaler has to add first.
+    closes: tuple[str, ...] = ()  # Empty on-demand nodes that its replacements have to be kept off.
+
+    @property
+    def regroups(self) -> tuple[str, ...]:
+        """The nodes that it adds or marks."""
+        return (*self.empties, *self.closes, *(node.name for node in self.adds))
 
 
 @dataclass

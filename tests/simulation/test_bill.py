@@ -48,7 +48,7 @@ def test_without_regrowing_the_autoscaler_never_returns_to_spot():
 
 def test_while_spot_is_out_of_stock_nothing_moves_and_placeholders_come_ever_more_rarely():
     with after_a_stock_out() as sim:
-        sim.run(2 * HOUR)
+        sim.run(2.5 * HOUR)
         gaps = [later.at - earlier.at for earlier, later in pairwise(sim.events("Regrowing"))]
         assert len(gaps) == 4 and all(later > 1.2 * earlier for earlier, later in pairwise(gaps))
         assert sim.autoscaler.bill() == 0.80 and not sim.auditor.moves and not our_pods(sim)
@@ -97,6 +97,18 @@ def test_on_demand_nodes_are_consolidated_after_a_scale_down():
         sim.scale("web", -5)
         sim.run_until_quiet()
         assert (sim.autoscaler.bill(), len(sim.auditor.moves), sim.autoscaler.evicted) == (0.40, 3, [])
+
+
+def test_an_empty_on_demand_node_does_not_draw_the_pods_that_are_consolidated():
+    with Simulation(consolidate="on") as sim:
+        sim.add_nodes("d1", "d2", "d3", cpu=4)
+        sim.deploy("web", 6, cpu=0.9)
+        sim.run(MINUTE)
+        sim.add_nodes("d4", cpu=4)
+        sim.install()
+        sim.run(30 * MINUTE)
+        assert sim.layout("web") == {"d2": 3, "d3": 3} and len(sim.auditor.moves) == 2
+        assert not sim.events("MoveMissed")
 
 
 def reasons(sim):

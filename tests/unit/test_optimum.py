@@ -78,7 +78,5 @@ def least_bill(nodes, pods, floors, regrow):
 def test_a_plans_bill_is_near_the_optimum(regrow):
     clusters = map(random_cluster, range(CLUSTERS))
     ratios = [round(planned_bill(*each, regrow) / least_bill(*each, regrow), 6) for each in clusters]
-    print(
-        f"\nregrow {regrow}: optimal in {ratios.count(1)} of {CLUSTERS}; mean {mean(ratios):.3f}, worst {max(ratios):.2f}"
-    )
+    print(f"\nregrow {regrow}: {ratios.count(1)} optimal; mean {mean(ratios):.3f}, worst {max(ratios):.2f}")
     assert min(ratios) >= 1 and mean(ratios) < 1.1

@@ -103,6 +103,8 @@ def replay(items, chosen, seed):
         cost_before = bill(inputs)
         for node in command.adds:
             cluster.put_node(node)
+        for name in command.closes:
+            cluster.nodes.set_emptying(name, True)
         for move in command.moves:
             if command.empties:
                 cluster.nodes.set_emptying(move.pod.node, True)
@@ -127,7 +129,7 @@ def replay(items, chosen, seed):
             assert not any(is_occupied(cluster.node_infos[name]) for name in command.empties), seed
             assert bill(inputs) < cost_before, seed
 
-    emptied = {name: EmptiedNode(name, NodePhase.EMPTIED, worlds.NOW + 1) for name in plan.emptied}
+    emptied = {name: EmptiedNode(name, NodePhase.EMPTIED, worlds.NOW + 1) for name in cluster.nodes.emptying}
     remembered = RebalancerState(emptied=dict.fromkeys(plan.emptying, worlds.NOW), nodes=emptied)
     for move in plan.moves:
         remembered.moves.setdefault(move.pod.shape.owner.uid, []).append(worlds.NOW)

@@ -5,4 +5,5 @@ from extender.planning.search import Proposals, Search
 
 
 def propose(search: Search) -> Proposals:
-    return empty_nodes(search, "empty-node", consolidating=False)
+    if not (search.order.dearest_first and search.inputs.settings.consolidate):  # Else a cheaper node would go first.
+        yield from empty_nodes(search, "empty-node", consolidating=False)
