@@ -14,6 +14,7 @@ from extender.sandbox.kubelet import NEVER
 from extender.sandbox.objects import deployment, node_of, pod
 from extender.sandbox.processes import free_port
 from extender.scheduler_config import scheduler_config
+from tests.support.autoscaler import on_demand_group, spot_group
 from tests.support.webhooks import mutating_pods
 
 LAYOUTS = {"web": {"d1": 2, "d2": 2, "d3": 2, "d4": 2}, "api": {"d1": 2, "d2": 1, "d3": 1, "d4": 1}}
@@ -157,6 +158,28 @@ async def test_none_of_our_pods_outlives_its_deadline_when_evenkeel_is_killed(cl
     await until(has_come, f"our pods to be {step}")
     evenkeel.kill()
     await all_gone(cluster, timeout=45)
+
+
+async def test_placeholders_ask_for_nodes_that_suit_their_pods(cluster, autoscaler):
+    """Spot is tainted and in two zones. One workload keeps apart, one is tied to a zone, and one requests nothing."""
+    tainted = {"taints": [objects.taint("spot")]}
+    autoscaler.groups = [spot_group(f"spot-{zone}", zone=zone, **tainted) for zone in "ab"]
+    autoscaler.groups += [on_demand_group(f"dear-{zone}", zone=zone) for zone in "ab"]
+    await cluster.add(objects.placeholder_class())
+    await autoscaler.add_nodes("dear-a", "d1", "d2")
+    await autoscaler.add_nodes("dear-b", "d3")
+    await cluster.add(objects.daemon_set("agent", cpu=0.3, tolerations=[{"operator": "Exists"}]))
+    tolerant = {"tolerations": [{"key": "spot", "operator": "Exists", "effect": "NoSchedule"}]}
+    apart, long_name = objects.away_from("apart", required=True), "x" * 47
+    await cluster.lay_out(deployment("apart", 3, cpu=2, affinity=apart, **tolerant), {"d1": 1, "d2": 1, "d3": 1})
+    await cluster.lay_out(deployment("zonal", 2, nodeSelector={objects.ZONE: "a"}, **tolerant), {"d1": 1, "d2": 1})
+    await cluster.lay_out(deployment(long_name, 2, cpu=0, memory="0", **tolerant), {"d1": 1, "d3": 1})
+    await autoscaler.start(unneeded=5)
+
+    await cluster.rebalance(regrow="on")
+    await autoscaler.reaches({"spot-a": 2, "spot-b": 1}, timeout=60)
+    drained = await autoscaler.drained()  # cluster-autoscaler may add a node too many, and then drains it.
+    assert len(cluster.recorder.evictions) - len(drained) == 7 and len(drained) <= 2
 
 
 async def test_undo_removes_the_placeholders(cluster, autoscaler):
