@@ -7,8 +7,8 @@ import sys
 
 from extender import settings
 from extender.cli.output import say
+from extender.controller.own_pods import remove_placeholders
 from extender.controller.pod_edits import close_surge, drop_cost, edit_pod
-from extender.controller.regrowth import remove_placeholders
 from extender.errors import ApiError, UserError
 from extender.kube.actions import Actions
 from extender.kube.client import Client, connect

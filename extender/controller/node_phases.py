@@ -2,7 +2,7 @@
 
     planned -> EMPTYING -> EMPTIED -> removed by an autoscaler
                   |  ^________/  \\
-                  |    refilled   `-> NOT_REMOVED   in time. No other node of its group is emptied, for a day or until
+                  |    refilled   `-> NOT_REMOVED   in time. No other node of its group is emptied, for a week or until
                   |                                 the group grows or shrinks.
                   `-> DROPPED   a pod has to stay, or nothing has moved for too long. The node backs off.
 
@@ -15,7 +15,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from extender.model.units import format_duration
-from extender.planning.state import DAY, EmptiedNode, NodePhase
+from extender.planning.state import DAY, WEEK, EmptiedNode, NodePhase
 from extender.planning.verdicts import PASSING, Stay
 from extender.settings import Settings
 
@@ -72,7 +72,7 @@ def advance_node(record: EmptiedNode, seen: NodeObservation | None, settings: Se
         case NodePhase.EMPTIED if seen.occupied:
             return NodeStep(replace(record, phase=NodePhase.EMPTYING, until=now + patience(settings)))
         case NodePhase.EMPTIED if now >= record.until and not seen.departing:
-            left = replace(record, phase=NodePhase.NOT_REMOVED, until=now + DAY, group_size=seen.group_size)
+            left = replace(record, phase=NodePhase.NOT_REMOVED, until=now + WEEK, group_size=seen.group_size)
             note = f"no autoscaler has removed it in {format_duration(settings.removal_timeout)}"
             return NodeStep(left, NodeOutcome.NOT_REMOVED, f"{note}, so no other node of its group is emptied")
         case NodePhase.NOT_REMOVED if now >= record.until or seen.group_size != record.group_size:

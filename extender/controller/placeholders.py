@@ -5,6 +5,7 @@ is on. Both belong to a Job that runs nothing. Kubernetes deletes that at its de
 `activeDeadlineSeconds` does not begin until a kubelet has the pod.
 """
 
+import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,13 +17,14 @@ from extender.model.fields import Json
 from extender.model.nodes import HOSTNAME, ZONE, Node, NodeTerm
 from extender.model.pods import KEEPER, PLACEHOLDER, ROLE
 from extender.model.resources import Resources
-from extender.model.selectors import Requirement, Selector
+from extender.model.selectors import NOTHING, Requirement, Selector
 from extender.planning.inputs import PlanInput
 from extender.planning.verdicts import Command, Move
 from extender.policy.volumes import VolumeRules
 
 PRIORITY_CLASS = "evenkeel-placeholder"
 _STANDS_FOR = "evenkeel/stands-for"  # The UID of the controller whose replacement a placeholder is like.
+_KEEPS = "evenkeel/keeps"  # A digest of the name of a keeper's node, which may be too long for a label.
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _ANNOTATIONS = {"evenkeel/placement": "off", "sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}
 _NO_REQUESTS = {"requests": {"cpu": "0", "memory": "0"}}
@@ -34,10 +36,17 @@ def timer(name: str, role: str, seconds: float, image: str) -> Json:
     return _object(kinds.JOB, name, role) | {"spec": spec | {"template": template}}
 
 
-def keeper(job: Json, number: int, node: str, image: str) -> Json:
-    pod = _pod(job, number, _spec(image, _NO_REQUESTS) | {"nodeName": node, "tolerations": [{"operator": "Exists"}]})
+def keeper(job: Json, node: str, image: str) -> Json:
+    pod = _pod(
+        job, _digest(node), _spec(image, _NO_REQUESTS) | {"nodeName": node, "tolerations": [{"operator": "Exists"}]}
+    )
     pod["metadata"]["annotations"] = _ANNOTATIONS | {SAFE_TO_EVICT: "false", "karpenter.sh/do-not-disrupt": "true"}
+    pod["metadata"]["labels"][_KEEPS] = _digest(node)
     return pod
+
+
+def keeper_selector(node: str) -> str:
+    return f"{ROLE}={KEEPER},{_KEEPS}={_digest(node)}"
 
 
 def cheap_moves(inputs: PlanInput, commands: Sequence[Command], new: dict[str, Node]) -> list[Move]:
@@ -55,7 +64,8 @@ def placeholders(
     for number, move in enumerate(moves):
         shape, zone = move.replacement.shape, (new.get(move.target) or inputs.cluster.node_infos[move.target].node).zone
         assert shape.owner is not None
-        needs_zone = any(term.topology_key == ZONE for term in shape.spec.topology_terms)
+        hard = (*shape.spec.affinity, *shape.spec.anti_affinity, *(spread.term for spread in shape.spec.hard_spread))
+        needs_zone = any(term.topology_key == ZONE for term in hard)
         affinity = {"nodeAffinity": _cheap_nodes(inputs, move, zone if pin_zones or needs_zone else "")}
         if terms := apart[move.pod.uid]:
             affinity["podAntiAffinity"] = {_REQUIRED: terms}
@@ -77,9 +87,12 @@ def _cheap_nodes(inputs: PlanInput, move: Move, zone: str) -> Json:
     always = own.selector.requirements + ((Requirement(ZONE, "In", (zone,)),) if zone else ())
     terms = []
     for choice in product(cheap, *own.required, *volumes):
-        if all(term.labels.requirements and not term.fields.requirements for term in choice):
+        if all(
+            term.labels.requirements or term.fields.requirements for term in choice
+        ):  # An empty one matches no node.
             requirements = (*always, *(each for term in choice for each in term.labels.requirements))
-            terms.append({"matchExpressions": _expressions(Selector(requirements))})
+            fields = [each for term in choice for each in _expressions(term.fields)]
+            terms.append({"matchExpressions": _expressions(Selector(requirements)), "matchFields": fields})
     return {_REQUIRED: {"nodeSelectorTerms": terms}}
 
 
@@ -106,7 +119,7 @@ def _keep_apart(inputs: PlanInput, moves: list[Move], new: dict[str, Node]) -> d
         if shape.labels and (one_a_node or (len(homes) == 1 and move.target not in homes)):
             siblings = {"matchLabels": dict(shape.labels)}
             yield {"topologyKey": HOSTNAME, "labelSelector": siblings, "namespaces": [shape.namespace]}
-        for term in (term for term in hard if term.namespaces):
+        for term in (term for term in hard if term.namespaces and term.selector != NOTHING):
             others = {"matchExpressions": _expressions(term.selector)}
             yield {"topologyKey": HOSTNAME, "labelSelector": others, "namespaces": list(term.namespaces)}
 
@@ -128,10 +141,10 @@ def _object(kind: kinds.Kind, name: str, role: str) -> Json:
     return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name, "labels": {ROLE: role}}}
 
 
-def _pod(job: Json, number: int, spec: Json) -> Json:
+def _pod(job: Json, suffix: object, spec: Json) -> Json:
     """The Job is not its controller, or it would count the pod as one too many."""
     meta = job["metadata"]
-    pod = _object(kinds.POD, f"{meta['name']}-{number}", meta["labels"][ROLE])
+    pod = _object(kinds.POD, f"{meta['name']}-{suffix}", meta["labels"][ROLE])
     owner = {"apiVersion": kinds.JOB.api_version, "kind": kinds.JOB.name, "name": meta["name"], "uid": meta["uid"]}
     pod["metadata"] |= {"ownerReferences": [owner], "annotations": _ANNOTATIONS}
     return pod | {"spec": spec | {"activeDeadlineSeconds": job["spec"]["activeDeadlineSeconds"]}}
@@ -149,6 +162,10 @@ def _spec(image: str, resources: Json) -> Json:
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
     }
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:12]
 
 
 def _whole(seconds: float) -> int:

@@ -7,35 +7,32 @@ node go is a miss, and the next one waits for longer. There is one at a time, si
 scale-down.
 """
 
-import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from extender.controller import placeholders
 from extender.controller.api import Api
 from extender.controller.node_phases import RegrowthOutcome, patience
+from extender.controller.own_pods import OwnPods
 from extender.controller.report import Reporter
 from extender.controller.state import StateConfigMap
 from extender.errors import ApiError
 from extender.model import kinds
-from extender.model.fields import Json
-from extender.model.pods import KEEPER, PLACEHOLDER, ROLE, Pod
+from extender.model.pods import PLACEHOLDER
 from extender.model.units import format_duration
-from extender.once import Once
 from extender.planning.inputs import PlanInput
+from extender.planning.prices import price_of, total
 from extender.planning.state import NodePhase, Regrowth
 from extender.planning.verdicts import Command, Plan
-
-log = logging.getLogger(__name__)
+from extender.planning.workload import is_occupied
 
 _NODES_A_BATCH, _PODS_A_BATCH = 10, 300
 _ALL_SEEN_AFTER = 30.0  # By then a placeholder that the watch has not shown was preempted, or never created.
-_RETRY_AFTER = 5.0
 
 
 class Regrower:
-    """The one maker of placeholders and keepers. `inputs` gives the cluster and the time as they are now."""
+    """The follower of the regrowth in our ConfigMap. `inputs` gives the cluster and the time as they are now."""
 
     def __init__(
         self,
@@ -47,33 +44,34 @@ class Regrower:
     ) -> None:
         self._api, self._config_map, self._reporter = api, config_map, reporter
         self._inputs, self._may_start = inputs, may_start
-        self._complaints, self._tidied_at = Once(), float("-inf")
+        self._pods = OwnPods(api, inputs)
 
     async def start(self, plan: Plan) -> None:
         """Placeholders take the cheap room that there is, so they wait until no other command needs it."""
         inputs = self._inputs()
         state, settings, now = inputs.state, inputs.settings, inputs.now
         commands = [command for command in plan.commands if command.empties]
-        if state.regrowth or state.regrowing_waits(now) or not (commands and commands[0].adds) or self._ours(inputs):
+        if state.regrowth or state.regrowing_waits(now) or not (commands and commands[0].adds) or self._pods.seen():
             return
-        batch, new = _batch(commands), {node.name: node for node in plan.added}
+        batch, new = _batch(commands, state.regrow_misses), {node.name: node for node in plan.added}
         youngest = max(move.pod.ready_since or now for command in batch for move in command.moves)
         is_settled = not settings.settle_time or now - youngest >= settings.settle_time
         if not is_settled or state.emptying().difference(plan.emptied) or not self._may_start():
             return
         moves = placeholders.cheap_moves(inputs, batch, new)
-        record = Regrowth(f"evenkeel-regrow-{round(now * 1000):x}", now, now + settings.move_timeout, len(moves))
+        name, sources = f"evenkeel-regrow-{round(now * 1000):x}", [name for each in batch for name in each.empties]
+        record = Regrowth(name, now, now + settings.move_timeout, len(moves), sources)
         self._config_map.update_regrowth(record)
         await self._config_map.save()
         try:
-            job = await self._create_timer(record.name, PLACEHOLDER, record.deadline)
+            job = await self._pods.timer(record.name, PLACEHOLDER, record.deadline)
             # After a miss, every other try takes cheap nodes in any zone.
             for pod in placeholders.placeholders(job, inputs, moves, new, pin_zones=state.regrow_misses % 2 == 0):
                 await self._api.create(kinds.POD, pod)
         except ApiError as error:
             await self._end(f"its placeholders cannot be created: {error}")
             return
-        added, emptied = sum(len(each.adds) for each in batch), sum(len(each.empties) for each in batch)
+        added, emptied = sum(len(each.adds) for each in batch), len(sources)
         note = f"{len(moves)} placeholder(s) ask for {added} cheap node(s), so that {emptied} on-demand node(s) can go"
         self._reporter.regrowth(RegrowthOutcome.STARTED, note, self._config_map.uid)
 
@@ -81,7 +79,8 @@ class Regrower:
         inputs = self._inputs()
         record, settings = inputs.state.regrowth, inputs.settings
         if record is None:
-            await self._tidy(inputs, self._remove_all)
+            if self._pods.seen():
+                await self._pods.remove_all()
         elif not (settings.regrow and settings.rebalance == "on"):
             await self._end("regrowing has been turned off")
         elif record.keeping_since:
@@ -90,7 +89,7 @@ class Regrower:
             await self._await_nodes(inputs, record)
 
     async def _await_nodes(self, inputs: PlanInput, record: Regrowth) -> None:
-        pods, infos, now = self._ours(inputs, PLACEHOLDER), inputs.cluster.node_infos, inputs.now
+        pods, infos, now = self._pods.seen(PLACEHOLDER), inputs.cluster.node_infos, inputs.now
         all_seen = len(pods) >= record.placeholders or (pods and now - record.started > _ALL_SEEN_AFTER)
         all_bound = all_seen and all(pod.node in infos for pod in pods)
         # The Job takes the placeholders away at the deadline, and they show which nodes have come until then.
@@ -101,33 +100,33 @@ class Regrower:
             waited = f"no cheap node was added in {format_duration(record.deadline - record.started)}"
             await self._end("its placeholders fitted on the nodes that there were" if all_bound else waited)
             return
+        if (cost := _cost(inputs, nodes)) >= (saved := _cost(inputs, record.sources)):
+            self._config_map.update_regrowth(replace(record, nodes=nodes))
+            await self._end(f"the nodes that were added cost {cost:g} an hour, and would save {saved:g}")
+            return
         deadline = now + patience(inputs.settings) + inputs.settings.removal_timeout
         self._config_map.update_regrowth(record := replace(record, keeping_since=now, nodes=nodes, deadline=deadline))
         await self._config_map.save()
         self._reporter.nodes_added(nodes, self._config_map.uid)
-        await self._attempt(self._hand_over)
+        await self._pin(record)
 
     async def _keep(self, inputs: PlanInput, record: Regrowth, plan: Plan) -> None:
         """Released any earlier, a keeper would let the autoscaler drain its node back onto an emptied one."""
         state, now = inputs.state, inputs.now
-        if now < record.deadline and any(name in inputs.cluster.node_infos for name in record.nodes):
-            if self._ours(inputs, PLACEHOLDER):
-                await self._tidy(inputs, self._hand_over, PLACEHOLDER)
-                return
-            begun = any(each.phase in (NodePhase.EMPTYING, NodePhase.EMPTIED) for each in state.nodes.values())
-            if begun or plan.emptied or (not record.removed and now - record.keeping_since < patience(inputs.settings)):
-                return
-        await self._end("no on-demand node has gone for the nodes that were added")
+        begun = any(each.phase in (NodePhase.EMPTYING, NodePhase.EMPTIED) for each in state.nodes.values())
+        is_early = not record.removed and now - record.keeping_since < patience(inputs.settings)
+        has_nodes = any(name in inputs.cluster.node_infos for name in record.nodes)
+        if now < record.deadline and has_nodes and (begun or plan.emptied or is_early):
+            await self._pin(record)
+        else:
+            await self._end("no on-demand node has gone for the nodes that were added")
 
-    async def _hand_over(self) -> None:
-        """It can be repeated, by another leader too."""
+    async def _pin(self, record: Regrowth) -> None:
+        """The old nodes too, until they are empty: with room for their pods, the autoscaler would drain them."""
         inputs = self._inputs()
-        record = inputs.state.regrowth
-        assert record is not None
-        job = await self._create_timer(f"{record.name}-keep", KEEPER, record.deadline)
-        for number, node in enumerate(record.nodes):
-            await self._create(kinds.POD, placeholders.keeper(job, number, node, inputs.settings.placeholder_image))
-        await remove_placeholders(self._api, PLACEHOLDER)
+        infos, old = inputs.cluster.node_infos, inputs.state.emptying().union(record.sources)
+        occupied = {name for name in old if name in infos and is_occupied(infos[name])}
+        await self._pods.keep_only(record, occupied.union(name for name in record.nodes if name in infos))
 
     async def _end(self, if_missed: str) -> None:
         inputs = self._inputs()
@@ -141,56 +140,22 @@ class Regrower:
         else:
             note = f"{if_missed}; the next try is in {format_duration(wait)} at the earliest"
             self._reporter.regrowth(RegrowthOutcome.MISSED, note, self._config_map.uid)
-        await self._attempt(self._remove_all)
-
-    async def _remove_all(self) -> None:
-        await remove_placeholders(self._api, PLACEHOLDER, KEEPER)
-
-    async def _tidy(self, inputs: PlanInput, work: Callable[[], Awaitable[None]], *roles: str) -> None:
-        """Does the work now and again for as long as such pods are there."""
-        if inputs.now - self._tidied_at >= _RETRY_AFTER and self._ours(inputs, *roles):
-            await self._attempt(work)
-
-    async def _attempt(self, work: Callable[[], Awaitable[None]]) -> None:
-        """An error in it holds up no move."""
-        self._tidied_at = self._inputs().now
-        try:
-            await work()
-        except ApiError as error:
-            if self._complaints.is_news(error.status):
-                log.warning(f"cannot replace or remove our placeholders, which go at their deadline: {error}")
-
-    async def _create_timer(self, name: str, role: str, deadline: float) -> Json:
-        inputs = self._inputs()
-        job = placeholders.timer(name, role, deadline - inputs.now, inputs.settings.placeholder_image)
-        return await self._create(kinds.JOB, job)
-
-    async def _create(self, kind: kinds.Kind, raw: Json) -> Json:
-        try:
-            return await self._api.create(kind, raw)
-        except ApiError as error:
-            if error.status == 409 and (
-                found := await self._api.get(kind, self._api.namespace, raw["metadata"]["name"])
-            ):
-                return found
-            raise
-
-    def _ours(self, inputs: PlanInput, *roles: str) -> list[Pod]:
-        pods = (pod for pod in inputs.cluster.bare.values() if pod.shape.is_placeholder and not pod.terminating)
-        ours = (pod for pod in pods if pod.shape.namespace == self._api.namespace)
-        return [pod for pod in ours if not roles or pod.shape.labels[ROLE] in roles]
+        await self._pods.remove_all(record.name)
 
 
-async def remove_placeholders(api: Api, *roles: str) -> None:
-    """Deletes our pods of these roles, and the Jobs that hold their deadlines."""
-    for kind in (kinds.POD, kinds.JOB):
-        await api.delete_all(kind, f"{ROLE} in ({','.join(roles)})")
-
-
-def _batch(commands: list[Command]) -> list[Command]:
+def _batch(commands: list[Command], misses: int) -> list[Command]:
+    """After every other miss the next batch gets its turn, since one may ask for nodes that no group has."""
+    batches: list[list[Command]] = [[]]
     nodes = pods = 0
-    for count, command in enumerate(commands):
+    for command in commands:
         nodes, pods = nodes + len(command.adds), pods + len(command.moves)
-        if count and (nodes > _NODES_A_BATCH or pods > _PODS_A_BATCH):
-            return commands[:count]
-    return commands
+        if batches[-1] and command.adds and (nodes > _NODES_A_BATCH or pods > _PODS_A_BATCH):
+            batches.append([])
+            nodes, pods = len(command.adds), len(command.moves)
+        batches[-1].append(command)
+    return batches[misses // 2 % len(batches)]
+
+
+def _cost(inputs: PlanInput, names: list[str]) -> float:
+    infos = inputs.cluster.node_infos
+    return total(price_of(infos[name], inputs.settings) for name in names if name in infos).hourly

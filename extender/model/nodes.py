@@ -13,6 +13,7 @@ from extender.model.selectors import Selector
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 NODE_GROUP_LABELS = (
     "karpenter.sh/nodepool",
     "eks.amazonaws.com/nodegroup",
@@ -86,6 +87,7 @@ class Node(NamedTuple):
     changed_at: float  # When its health last changed.
     departing: bool
     do_not_disrupt: bool
+    scale_down_disabled: bool
     virtual: bool
     accelerated: bool
     features: frozenset[str]
@@ -174,6 +176,7 @@ def parse_node(raw: Json) -> Node:
         changed_at=max(map(timestamp, changes)),
         departing=bool(meta.get("deletionTimestamp")) or any(t.key.startswith(_DEPARTURE_TAINTS) for t in taints),
         do_not_disrupt=(meta.get("annotations") or EMPTY).get("karpenter.sh/do-not-disrupt") == "true",
+        scale_down_disabled=(meta.get("annotations") or EMPTY).get(SCALE_DOWN_DISABLED) == "true",
         virtual=hardware.is_virtual(labels, [taint.key for taint in taints]),
         accelerated=hardware.has_accelerator(room, labels),
         features=shared(frozenset(map(text, status.get("declaredFeatures") or ()))),

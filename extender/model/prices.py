@@ -17,10 +17,10 @@ _COLUMNS = ("instance type", "capacity type", "hourly price")
 # For each column, the headings that it may have, the surest first.
 _HEADINGS = (
     (r"(instance|machine).?type", r"instance|machine"),
-    (r"capacity.?type", r"capacity"),
-    (r"hour|\bhr?\b", r"price|cost"),
+    (r"capacity.?type", r"capacity|purchas|lifecycle"),
+    (r"^(?=.*(price|cost|rate))(?=.*(hour|\bhr?\b))", r"price", r"cost", r"hour|\bhr?\b"),
 )
-_LONGER_THAN_AN_HOUR = re.compile(r"month|year|annual|week|daily|\bday\b", re.IGNORECASE)
+_LONGER_THAN_AN_HOUR = re.compile(r"month|year|annual|week|daily|\b(day|mo|yr)\b", re.IGNORECASE)
 _COMMA_IN_DOUBT = re.compile(r"(?<![0-9])[1-9][0-9]{0,2},[0-9]{3}(?![0-9])")
 _Row = tuple[int, list[str]]  # Its line, and its cells.
 _CURRENCY = r"(?:[$€£¥\ufffd]|US\$|USD|EUR|GBP)?"  # A Windows code page's € or £ is decoded as U+FFFD.
@@ -60,7 +60,7 @@ def parse_price_table(data: bytes) -> PriceTable:
 
 def _rows(text: str) -> list[_Row]:
     """The rows that say something, without empty columns and without the empty cells at their ends."""
-    lines = ["" if re.match(r'"?(#|sep=)', line) else line for line in io.StringIO(text, newline=None)]
+    lines = ["" if re.match(r'"?(#(?!"?[,;\t])|sep=)', line) else line for line in io.StringIO(text, newline=None)]
     # A title may hold any of these, but only the delimiter splits every row twice.
     delimiter = max("\t;,", key=lambda mark: sum(min(2, line.count(mark)) for line in lines))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -87,14 +87,14 @@ def _below_headings(rows: list[_Row]) -> tuple[list[_Row], list[int], int]:
                 _require_hours(line, "".join(units[columns[2] : columns[2] + 1]))
             return body, columns, len(header)
     # Headings that we do not know, or none: the columns are in the documented order.
-    width = len(_COLUMNS)
     while rows and _is_words(rows[0][1]):
         (line, header), rows = rows[0], rows[1:]
+        if len(header) > len(_COLUMNS):
+            raise ValueError(f"line {line}: cannot tell which columns to read; head them {', '.join(_COLUMNS)}")
         _require_hours(line, "".join(header[2:3]))
-        width = max(width, len(header))
-        if len(header) >= len(_COLUMNS):
+        if len(header) == len(_COLUMNS):
             break
-    return rows, [0, 1, 2], width
+    return rows, [0, 1, 2], len(_COLUMNS)
 
 
 def _is_words(cells: list[str]) -> bool:

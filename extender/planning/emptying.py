@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 
+from extender.model.nodes import SCALE_DOWN_DISABLED
 from extender.model.pods import Pod
 from extender.model.units import format_duration
 from extender.planning.equivalent import seniority
@@ -99,6 +100,8 @@ def _lasting_obstacle(search: Search, info: NodeInfo, pods: list[Pod]) -> Stay |
         return stay
     if info.node.departing:
         return Stay(pods[0], Block.AUTOSCALER, f"{name} is being removed already")
+    if info.node.scale_down_disabled:
+        return Stay(pods[0], Block.AUTOSCALER, f"{name} is annotated {SCALE_DOWN_DISABLED}")
     if not price_of(info, inputs.settings).hourly:
         return Stay(pods[0], Block.NO_GAIN, f"{name} costs nothing")
     if any(name in (move.target, move.landed_on) for move in inputs.state.in_flight.values()):

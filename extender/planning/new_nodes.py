@@ -3,7 +3,7 @@
 from itertools import count, islice
 
 from extender.model import prices
-from extender.model.nodes import HOSTNAME, INSTANCE_TYPE, NODE_GROUP_LABELS, ZONE, Node
+from extender.model.nodes import HOSTNAME, INSTANCE_TYPE, NODE_GROUP_LABELS, ZONE, Node, Taint
 from extender.model.selectors import Selector
 from extender.planning.inputs import PlanInput
 from extender.planning.prices import CHEAP_SHARE, Price, price_of
@@ -12,10 +12,11 @@ from extender.policy.fit import NodeFilter
 from extender.state.nodes import HEALTHY, NodeInfo
 
 _MODELS = 32
+_AKS_SPOT = Taint("kubernetes.azure.com/scalesetpriority", "spot", "NoSchedule")  # AKS puts it on every spot node.
 
 
 class NewNodes:
-    """A new node is like a cheap node that there is. With none, it is like the node that it replaces, but cheap."""
+    """A new node is like a cheap node that suits the pods. With none, it is like the node it replaces, but cheap."""
 
     def __init__(self, inputs: PlanInput) -> None:
         self._inputs, nodes = inputs, inputs.cluster.nodes
@@ -40,6 +41,8 @@ class NewNodes:
             return refused, info.group.pool, abs(info.size.cpu - source.size.cpu)
 
         best = min(self._models, key=merit)
+        if merit(best)[0] and (twin := self._cheap_twin(source)):  # A group that suits them may be at zero.
+            return twin
         return self._like(best, best.node.labels, source, price_of(best, self._inputs.settings))
 
     def copies(self, model: Node, how_many: int) -> tuple[Node, ...]:
@@ -54,18 +57,20 @@ class NewNodes:
         neutral = {
             key: value
             for key, value in labels.items()
-            if key not in NODE_GROUP_LABELS and prices.capacity_type(value) != prices.ON_DEMAND
+            if key not in (*NODE_GROUP_LABELS, "agentpool") and prices.capacity_type(value) != prices.ON_DEMAND
         }
         listed = settings.prices.get((labels.get(INSTANCE_TYPE, "").lower(), prices.SPOT))
         price = Price(price_of(source, settings).hourly * CHEAP_SHARE, True) if listed is None else Price(listed)
         for selector in familiar + selectors:
             if selector.matches(cheap := _relabelled(neutral, selector)):
-                return self._like(source, cheap, source, price)._replace(hard_taints=())
+                taints = {taint for info in self._models for taint in info.node.hard_taints if "spot" in str(taint)}
+                taints |= {_AKS_SPOT} if any(key.startswith("kubernetes.azure.com/") for key in labels) else set()
+                return self._like(source, cheap, source, price)._replace(hard_taints=tuple(sorted(taints)))
         return None
 
     @staticmethod
     def _like(info: NodeInfo, labels: dict[str, str], source: NodeInfo, price: Price) -> Node:
-        """Its room is what the DaemonSets would leave."""
+        """Its room is what the DaemonSets and a keeper would leave."""
         daemons = [pod.shape.spec.requests for pod in info.pods if pod.shape.is_owned_by("DaemonSet")]
         cpu, memory, _ = room = info.node.allocatable
         return info.node._replace(
@@ -73,7 +78,7 @@ class NewNodes:
             allocatable=room._replace(
                 cpu=cpu - sum(each.cpu for each in daemons), memory=memory - sum(each.memory for each in daemons)
             ),
-            max_pods=info.node.max_pods - len(daemons),
+            max_pods=info.node.max_pods - len(daemons) - 1,
             soft_taints=(),
             trouble="",
             problem="",

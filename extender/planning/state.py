@@ -17,6 +17,7 @@ from extender.planning.workload import Workload
 
 HOUR = 3600.0
 DAY = 24 * HOUR
+WEEK = 7 * DAY
 WORKLOADS_AN_HOUR = 2000  # Their moves have to fit in the ConfigMap.
 _PATIENCE = 120.0
 _MISSES_TO_PAUSE, _WORKLOADS_TO_PAUSE = 5, 3
@@ -149,6 +150,7 @@ class Regrowth(Struct, frozen=True, omit_defaults=True):
     started: float
     deadline: float
     placeholders: int
+    sources: list[str] = []  # The on-demand nodes that are to go.
     keeping_since: float = 0.0  # When keepers took over from the placeholders,
     nodes: list[str] = []  # and on which nodes.
     removed: int = 0  # The emptied nodes that have gone since.

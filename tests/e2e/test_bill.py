@@ -16,6 +16,7 @@ from extender.sandbox.processes import free_port
 from extender.scheduler_config import scheduler_config
 from tests.support.autoscaler import on_demand_group, spot_group
 from tests.support.webhooks import mutating_pods
+from tests.unit.worlds import REQUIRED
 
 LAYOUTS = {"web": {"d1": 2, "d2": 2, "d3": 2, "d4": 2}, "api": {"d1": 2, "d2": 1, "d3": 1, "d4": 1}}
 LAYOUTS["worker"] = {"d2": 1, "d3": 1, "d4": 1}
@@ -173,7 +174,11 @@ async def test_placeholders_ask_for_nodes_that_suit_their_pods(cluster, autoscal
     apart, long_name = objects.away_from("apart", required=True), "x" * 47
     await cluster.lay_out(deployment("apart", 3, cpu=2, affinity=apart, **tolerant), {"d1": 1, "d2": 1, "d3": 1})
     await cluster.lay_out(deployment("zonal", 2, nodeSelector={objects.ZONE: "a"}, **tolerant), {"d1": 1, "d2": 1})
-    await cluster.lay_out(deployment(long_name, 2, cpu=0, memory="0", **tolerant), {"d1": 1, "d3": 1})
+    by_field = {
+        "nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": ["x"]}]}]
+    }
+    odd = {"nodeAffinity": {REQUIRED: by_field}, "podAntiAffinity": {REQUIRED: [{"topologyKey": objects.HOSTNAME}]}}
+    await cluster.lay_out(deployment(long_name, 2, cpu=0, memory="0", affinity=odd, **tolerant), {"d1": 1, "d3": 1})
     await autoscaler.start(unneeded=5)
 
     await cluster.rebalance(regrow="on")

@@ -30,6 +30,7 @@ class Kubelets:
     def __init__(self, world):
         self.faults = {}  # By node.
         self.doomed = {}  # By pod UID: how long after becoming Ready its container will crash.
+        self.start_up = 0.0  # What every container takes beyond a few seconds.
         self.was_faulty = set()  # The nodes on which pods may have failed.
         self._world, self._running, self._watching_memory = world, {}, {}
         world.watch("Pod", self._on_pod)
@@ -66,7 +67,7 @@ class Kubelets:
         restarts = pod["status"]["containerStatuses"][0]["restartCount"] if crashed else 0
         if not crashed:
             self._report(pod, "ContainerCreating", restarts)
-            await asyncio.sleep(self._world.rng.uniform(2, 15))
+            await asyncio.sleep(self.start_up + self._world.rng.uniform(2, 15))
             while self.faults.get(node_of(pod), WELL).starts_nothing:
                 await asyncio.sleep(60)
         while True:

@@ -57,7 +57,7 @@ class Scheduler:
         world, room = self._world, self._feasible(pod)
         if not room:
             return None
-        packing = Packing((read_node(node).node for node in world.all("Node")), map(read_pod, world.all("Pod")))
+        packing = Packing(map(read_node, world.all("Node")), map(read_pod, world.all("Pod")))
         host = packing.place(read_pod(pod), [packing.hosts[name] for name in sorted(room, key=room.get)[::-1]])
         return host and host.node.name
 

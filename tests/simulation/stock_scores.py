@@ -22,7 +22,7 @@ def best_nodes(pod, feasible, nodes, pods, requests_of=lambda pod: parse_pod(pod
     spread = _spread(pod, feasible, nodes, on_node)
     tainted = {name: _soft_taints(nodes[name]) for name in feasible}
     totals = {
-        name: _resources(read_node(nodes[name]).node.allocatable, [*map(requests_of, [pod, *on_node[name]])])
+        name: _resources(read_node(nodes[name]).allocatable, [*map(requests_of, [pod, *on_node[name]])])
         + 2 * 100 * _is_preferred(pod, nodes[name])
         + 2 * spread[name]
         - 3 * (100 * tainted[name] // (max(tainted.values()) or 1))

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from extender.model.pods import ROLE
-from extender.sandbox.objects import name_of
+from extender.sandbox.objects import name_of, node_of, taint
 from tests.simulation.kubelets import Fault, register
 from tests.simulation.simulation import Simulation
 from tests.simulation.virtual_time import DAY, HOUR, MINUTE
@@ -14,12 +14,12 @@ from tests.support.autoscaler import on_demand_group, spot_group
 APPS = {"web": 8, "api": 5, "worker": 3}
 
 
-def after_a_stock_out(apps=APPS, **variables):
+def after_a_stock_out(apps=APPS, *, cpu=0.9, spot=None, **variables):
     """The pods run on on-demand nodes. Spot is still out of stock, and Evenkeel has just started."""
     sim = Simulation(**{"regrow": "on", **variables})
-    sim.autoscale(spot_group(), on_demand_group()).out_of_stock.add("spot")
+    sim.autoscale(spot or spot_group(), on_demand_group()).out_of_stock.add("spot")
     for app, replicas in apps.items():
-        sim.deploy(app, replicas, cpu=0.9)
+        sim.deploy(app, replicas, cpu=cpu)
     sim.install()
     return sim
 
@@ -37,6 +37,42 @@ def test_spot_that_is_back_in_stock_takes_the_place_of_the_on_demand_nodes(surge
         assert (sim.autoscaler.bill(), len(sim.auditor.moves), sim.autoscaler.evicted) == (0.24, 16, [])
         assert sim.auditor.fewest_ready == {app: replicas - short for app, replicas in APPS.items()}
         assert len(sim.events("Regrown")) == 1 and not our_pods(sim) and not sim.world.all("Job")
+
+
+def test_the_autoscaler_does_not_drain_the_old_node_while_slow_pods_move_off_it():
+    apps = {f"app{number}": 2 for number in range(18)}
+    with after_a_stock_out(apps, cpu=0.05) as sim:
+        sim.kubelets.start_up = 2 * MINUTE
+        sim.autoscaler.out_of_stock.clear()
+        sim.run_until(lambda: sim.events("Emptied"), within=2 * HOUR)
+        assert (len(sim.auditor.moves), sim.autoscaler.evicted) == (36, [])
+        assert sim.auditor.fewest_ready == dict.fromkeys(apps, 1)
+
+
+def test_a_keeper_that_is_lost_is_made_again():
+    with after_a_stock_out() as sim:
+        sim.autoscaler.out_of_stock.clear()
+        sim.run_until(lambda: sim.events("NodesAdded"))
+        sim.run(10)
+        sim.world.delete(our_pods(sim)[0])
+        sim.run(20)
+        assert sorted(map(node_of, our_pods(sim))) == sorted(sim.world.objects["Node"])
+
+
+def test_new_nodes_that_cost_more_than_they_would_save_are_given_back_unused():
+    with after_a_stock_out({"web": 4}, spot=spot_group(cpu=32, price=0.48)) as sim:
+        sim.autoscaler.out_of_stock.clear()
+        sim.run(DAY)
+        assert "and would save 0.2;" in sim.events("RegrowthMissed")[-1].note
+        assert sim.autoscaler.bill() == 0.20 and not sim.auditor.moves and len(sim.events("Regrowing")) < 10
+
+
+def test_a_spot_node_that_is_set_aside_for_others_does_not_stop_regrowing():
+    with after_a_stock_out() as sim:
+        sim.add_nodes("set-aside", taints=[taint("batch")])
+        sim.autoscaler.out_of_stock.clear()
+        sim.run_until_quiet()
+        assert sim.autoscaler.bill() == 0.24
 
 
 def test_without_regrowing_the_autoscaler_never_returns_to_spot():

@@ -110,7 +110,7 @@ def test_the_config_map_stays_under_its_limit_with_every_table_full_and_the_long
         emptied=dict.fromkeys(names(WORKLOADS_AN_HOUR), round(at)),
         nodes=dict.fromkeys(names(bounds._OTHERS_KEPT), EmptiedNode(uid, NodePhase.NOT_REMOVED, at, name, 1000, 1000)),
         reversals=dict.fromkeys(uids(bounds._OTHERS_KEPT), Reversal(round(at), name, "spread", 1000, 1000)),
-        regrowth=Regrowth(name, at, at, 1000, at, names(300), 1000),
+        regrowth=Regrowth(name, at, at, 1000, names(30), at, names(300), 1000),
         regrow_misses=1000,
         regrow_wasted=1000,
         regrow_after=at,

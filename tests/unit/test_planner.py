@@ -131,6 +131,19 @@ def test_the_emptiest_node_is_emptied_first_and_spread_does_not_refill_it():
     assert (routes(made), blocks(made)) == ([("d2", "s1")] * 2, {"no-fit"})
 
 
+def test_no_node_is_added_for_one_that_the_autoscaler_may_not_remove():
+    cluster, web = nodes("d1", "d2"), replicas("web", {"d1": 2, "d2": 2})
+    cluster[0]["metadata"]["annotations"] = {"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}
+    made = plan(cluster, web, regrow="on")
+    assert made.emptied == ["d2"] and "scale-down-disabled" in made.kept["d1"].reason
+
+
+def test_on_aks_no_spot_node_is_added_for_pods_that_would_not_tolerate_it():
+    cluster, layout = nodes("d1", "d2", labels={"kubernetes.azure.com/agentpool": "main"}), {"d1": 3, "d2": 3}
+    assert not plan(cluster, replicas("web", layout), regrow="on").added
+    assert plan(cluster, replicas("web", layout, tolerations=[{"operator": "Exists"}]), regrow="on").added
+
+
 def test_of_two_equally_crowded_nodes_the_one_that_keeps_the_zones_even_gives_way():
     zones = [*nodes("n1", zone="a"), *nodes("n2", "n3", zone="b")]
     assert routes(plan(zones, replicas("web", {"n1": 2, "n2": 2}))) == [("n2", "n3")]

@@ -27,6 +27,8 @@ FORMS = {
     "an empty first column": ",m.large,on-demand,0.2\n,m.large,spot,6E-02",
     "other columns, in another order": "Monthly cost,Cost an hour,Capacity,Instance family,Instance type\n"
     "146,0.2,on-demand,m,m.large\n43.8,0.06,spot,m,m.large",
+    "numbered rows, and hours": "#,Instance type,Purchase option,Hours,Price,Monthly cost\n"
+    "1,m.large,on-demand,730,0.2,146\n2,m.large,spot,730,0.06,43.8",
     "a repeated row": PLAIN + "m.large,spot,0.060",
 }
 
@@ -50,6 +52,8 @@ def test_a_file_is_read_as_spreadsheets_save_it(form, encoding):
         (PLAIN.replace("on-demand,0.2", "ondemnd,?"), "line 2: the capacity type 'ondemnd'"),
         (PLAIN.replace("hourly", "monthly"), "line 1: the prices must be for an hour"),
         (PLAIN.replace("hourly price\n", "price\n,,USD a month\n"), "line 2: the prices must be for an hour"),
+        (PLAIN.replace("hourly price", "Price (USD/mo)"), "line 1: the prices must be for an hour"),
+        ("Typ,Art,CPU,Preis\nm.large,spot,2,0.06", "line 1: cannot tell which columns to read"),
         (PLAIN.partition("\n")[0], "it holds no prices"),
         ("", "it holds no prices"),
         ("PK\x03\x04", "it is a workbook; save it as CSV"),

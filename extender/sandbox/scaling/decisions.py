@@ -22,7 +22,7 @@ from extender.model.nodes import DELETION_CANDIDATE, HOSTNAME, Node, parse_node
 from extender.model.workloads import Budget
 from extender.sandbox.scaling.groups import GROUP, NodeGroup
 from extender.sandbox.scaling.packing import Host, Packing
-from extender.sandbox.scaling.records import NodeRecord, PodRecord
+from extender.sandbox.scaling.records import PodRecord
 
 TO_BE_DELETED = "ToBeDeletedByClusterAutoscaler"
 UTILIZATION_THRESHOLD = 0.5
@@ -124,7 +124,7 @@ class Scaler:
         self._last: tuple[object, _Survey] | None = None
 
     def scan(
-        self, nodes: Sequence[NodeRecord], pods: Sequence[PodRecord], budgets: Sequence[Budget], now: float
+        self, nodes: Sequence[Node], pods: Sequence[PodRecord], budgets: Sequence[Budget], now: float
     ) -> list[Action]:
         """`now` is on the clock of the pods' creation times. The next scan must show the nodes that this one adds."""
         # Most scans find nothing changed, and comparing records that are the same objects costs next to nothing.
@@ -139,14 +139,13 @@ class Scaler:
             self._start_drains(survey, now)
         return [*actions, *self._retaint(survey), *self._deliver(now)]
 
-    def _survey(self, nodes: Sequence[NodeRecord], pods: Sequence[PodRecord], budgets: Sequence[Budget]) -> _Survey:
-        packing = Packing((record.node for record in nodes), pods)
+    def _survey(self, nodes: Sequence[Node], pods: Sequence[PodRecord], budgets: Sequence[Budget]) -> _Survey:
+        packing = Packing(nodes, pods)
         members = [host for host in packing.hosts.values() if host.node.labels.get(GROUP) in self.groups]
         group_of = {host.node.name: host.node.labels[GROUP] for host in members}
         sizes = Counter([*group_of.values(), *(order.group for order in self._orders)])
         draining = [host for host in members if host.node.name in self._draining_since]
         staying = [host for name, host in packing.hosts.items() if name not in self._draining_since]
-        disabled = {record.node.name for record in nodes if record.scale_down_disabled}
         leaving = {host.node.name: _evictable(host) for host in draining}
         for host in draining:
             del packing.hosts[host.node.name]
@@ -160,7 +159,7 @@ class Scaler:
             host
             for host in members
             if host.utilization <= UTILIZATION_THRESHOLD
-            and host.node.name not in disabled
+            and not host.node.scale_down_disabled
             and host.node.name not in self._draining_since
             and sizes[host.node.labels[GROUP]] > self.groups[host.node.labels[GROUP]].minimum
         ]
@@ -204,7 +203,7 @@ class Scaler:
         template = self._templates[group]
         return template._replace(name=name, labels={**template.labels, HOSTNAME: name})
 
-    def _scale_up(self, survey: _Survey, nodes: Sequence[NodeRecord], now: float) -> bool:
+    def _scale_up(self, survey: _Survey, nodes: Sequence[Node], now: float) -> bool:
         """Orders from one group at most. True if scale-down has to sit this scan out."""
         if now < min(pod.created for pod in survey.homeless) + self.timers.new_pods:
             return True
@@ -215,7 +214,7 @@ class Scaler:
         if group in self.out_of_stock:
             self._back_off(group, now)
             return True
-        taken = {record.node.name for record in nodes}
+        taken = {node.name for node in nodes}
         names = (name for serial in self._serials if (name := f"{group}-{serial}") not in taken)
         due = now + self.timers.provisioning
         self._orders += [_Order(group, name, due) for name in itertools.islice(names, survey.wanted[group])]

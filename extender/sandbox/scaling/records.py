@@ -3,15 +3,14 @@
 from typing import NamedTuple
 
 from extender.model.fields import EMPTY, Json
-from extender.model.nodes import Node, parse_node
+from extender.model.nodes import parse_node as read_node
 from extender.model.pods import Shape, parse_pod
 from extender.model.workloads import parse_budget as read_budget
 
-__all__ = ["NodeRecord", "PodRecord", "read_budget", "read_node", "read_pod"]
+__all__ = ["PodRecord", "read_budget", "read_node", "read_pod"]
 
 PRIORITY_CUTOFF = -10
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 _KNOWN_CONTROLLERS = ("Job", "ReplicaSet", "ReplicationController", "StatefulSet")
 
 
@@ -26,11 +25,6 @@ class PodRecord(NamedTuple):
     holds_node: bool
 
 
-class NodeRecord(NamedTuple):
-    node: Node
-    scale_down_disabled: bool
-
-
 def read_pod(raw: Json) -> PodRecord | None:
     """None for a pod that has finished or is below the priority cutoff. Neither adds a node, fills one or keeps one."""
     pod = parse_pod(raw)
@@ -42,10 +36,6 @@ def read_pod(raw: Json) -> PodRecord | None:
     resident = pod.shape.rules.mirror or pod.shape.is_owned_by("DaemonSet")
     holds = not resident and not pod.terminating and _holds_node(pod.shape, _annotation(raw, SAFE_TO_EVICT))
     return PodRecord(pod.name, pod.shape, pod.node, pod.created, refused, pod.terminating, resident, holds)
-
-
-def read_node(raw: Json) -> NodeRecord:
-    return NodeRecord(parse_node(raw), _annotation(raw, SCALE_DOWN_DISABLED) == "true")
 
 
 def _holds_node(shape: Shape, safe_to_evict: object) -> bool:
