@@ -6,7 +6,7 @@ from extender.controller.observation import is_vouched_for, proven_and_available
 from extender.controller.state import MOVES_KEPT
 from extender.planning.inputs import PlanInput
 from extender.planning.state import fingerprint
-from extender.planning.verdicts import Motive, Move
+from extender.planning.verdicts import GAINS, Motive, Move
 from extender.planning.workload import Workload, vouches, workload_pods
 
 
@@ -28,6 +28,9 @@ def is_due(inputs: PlanInput, move: Move, workload: Workload, recovered_at: Mapp
         return move.pod.setback is not None and inputs.now - move.pod.setback.since >= inputs.settings.start_timeout
     if target is None or move.pod.ready_since is None or workload.owner.uid in inputs.state.in_flight:
         return False
+    asks = inputs.state.regrowth and not inputs.state.regrowth.keeping_since
+    if asks and move.motive in (*GAINS, Motive.CONSOLIDATE) and 0 <= target.group.pool < inputs.cluster.nodes.on_demand:
+        return False  # A placeholder could take the room first.
     settle = inputs.settings.settle_time
     healthy_since = max(target.node.changed_at, recovered_at.get(move.target, 0.0))
     if settle and inputs.now - max(healthy_since, move.pod.ready_since) < settle:

@@ -49,6 +49,15 @@ def test_the_autoscaler_does_not_drain_the_old_node_while_slow_pods_move_off_it(
         assert sim.auditor.fewest_ready == dict.fromkeys(apps, 1)
 
 
+def test_no_pod_is_moved_to_room_that_a_placeholder_may_yet_take():
+    with after_a_stock_out(settle_time="0s") as sim:
+        sim.run_until(lambda: sim.events("Regrowing"))
+        sim.scheduler.refused = {"s1"}  # As if it had yet to get round to them.
+        sim.add_nodes("s1", cpu=4)
+        sim.run(MINUTE)
+        assert not sim.auditor.moves
+
+
 def test_a_keeper_that_is_lost_is_made_again():
     with after_a_stock_out() as sim:
         sim.autoscaler.out_of_stock.clear()
