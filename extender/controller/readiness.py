@@ -29,7 +29,7 @@ def is_due(inputs: PlanInput, move: Move, workload: Workload, recovered_at: Mapp
     if target is None or move.pod.ready_since is None or workload.owner.uid in inputs.state.in_flight:
         return False
     asks = inputs.state.regrowth and not inputs.state.regrowth.keeping_since
-    if asks and move.motive in (*GAINS, Motive.CONSOLIDATE) and 0 <= target.group.pool < inputs.cluster.nodes.on_demand:
+    if asks and move.motive in GAINS and 0 <= target.group.pool < inputs.cluster.nodes.on_demand:
         return False  # A placeholder could take the room first.
     settle = inputs.settings.settle_time
     healthy_since = max(target.node.changed_at, recovered_at.get(move.target, 0.0))

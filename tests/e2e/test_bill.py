@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 
 from extender.model.pods import KEEPER, PLACEHOLDER, ROLE
-from extender.sandbox import objects, until
+from extender.sandbox import objects, probes, until
 from extender.sandbox.kubelet import NEVER
 from extender.sandbox.objects import deployment, node_of, pod
 from extender.sandbox.processes import free_port
@@ -185,6 +185,15 @@ async def test_placeholders_ask_for_nodes_that_suit_their_pods(cluster, autoscal
     await autoscaler.reaches({"spot-a": 2, "spot-b": 1}, timeout=60)
     drained = await autoscaler.drained()  # cluster-autoscaler may add a node too many, and then drains it.
     assert len(cluster.recorder.evictions) - len(drained) == 7 and len(drained) <= 2
+
+
+async def test_a_dry_run_shows_the_regrowth_and_creates_no_pod(cluster, autoscaler):
+    await after_a_stock_out(cluster, autoscaler)
+    evenkeel = await cluster.rebalance(rebalance="dry-run", regrow="on", consolidate="on")
+    await until(lambda: cluster.events("WouldMove"))
+    await cluster.passes()
+    assert "new-node-4" in await probes.read(f"{evenkeel.url}/")
+    assert not await ours(cluster) and not await cluster.events("Emptying") and not cluster.recorder.evictions
 
 
 async def test_undo_removes_the_placeholders(cluster, autoscaler):
