@@ -24,7 +24,8 @@ REQUEST_DURATION = Histogram(
 )
 REQUEST_ERRORS = _counter("request_errors_total", "Requests refused, or answered without an opinion.", "verb", "cause")
 LAST_CALL = _gauge("last_call_timestamp_seconds", "When the scheduler last called; 0 if it never has.")
-BAD_ANNOTATIONS = _counter("bad_annotations_total", "Distinct bad annotations met on pods being placed.")
+ADMISSIONS = _counter("admissions_total", "New pods that the webhook was asked about.", "outcome")
+BAD_ANNOTATIONS = _counter("bad_annotations_total", "Distinct bad annotations met on Namespaces and on new pods.")
 MISCONFIGURATION = _gauge("misconfiguration", "1 while a check finds something wrong.", "check")
 
 CACHE_SYNCED = _gauge("cache_synced", "1 while the cache is fit to answer from.")
@@ -47,6 +48,7 @@ SCHEDULER_HAS_LEADER = Gauge(
 )
 LEADER = _gauge("rebalancer_leader", "1 on the replica that holds our Lease.")
 PAUSED = _gauge("rebalancer_paused", "1 while something stops all moves.", "reason")
+SCHEDULE_OPEN = _gauge("move_schedule_open", "0 while the schedule lets no move start.")
 PASSES = _counter("rebalancer_passes_total", "Times that the leader has looked for work.")
 PLAN_DURATION = Histogram(
     "evenkeel_plan_duration_seconds",
@@ -55,6 +57,7 @@ PLAN_DURATION = Histogram(
     registry=REGISTRY,
 )
 MOVES_PLANNED = _gauge("moves_planned", "Moves in the latest plan.")
+MOVES_ONCE_ADOPTED = _gauge("moves_once_adopted", "In a dry run, the further moves that adoption would bring.")
 MOVES_IN_FLIGHT = _gauge("moves_in_flight", "Moves that have started and not ended.")
 MOVES = _counter("moves_total", "Moves started, and how they ended.", "outcome")
 BLOCKED_PODS = _gauge("blocked_pods", "Pods that would be better off elsewhere but stay.", "reason")

@@ -2,10 +2,12 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
+from datetime import tzinfo
 from fractions import Fraction
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +15,8 @@ from extender.errors import SettingsError
 from extender.model import selectors
 from extender.model.annotations import FLOOR_ACCEPTS, Floor, parse_count, parse_floor, parse_switch
 from extender.model.prices import PriceTable, parse_price_table
+from extender.model.schedule import Schedule, parse_cron_line, parse_time_zone
+from extender.model.spec import DEFAULT_SCHEDULER
 from extender.model.units import parse_duration
 from extender.policy.weights import Policy
 from extender.state.node_kinds import AnyOf, NodeKinds
@@ -47,6 +51,10 @@ def _address(source: str) -> Address:
     if not match or int(match[3]) > 65535:
         raise ValueError
     return Address(match[1] or match[2], int(match[3]))
+
+
+def _or_unset(parse: Callable[[str], Any], unset: object = None) -> Callable[[str], Any]:
+    return lambda source: parse(source) if source else unset
 
 
 def _pools(source: str) -> tuple[AnyOf, ...]:
@@ -118,9 +126,16 @@ _ADDRESS = "host:port, such as 127.0.0.1:8888, :8888 or [::1]:8888"
 _POOLS = "label selectors, cheapest first, separated by ';' or joined by '|', such as 'tier=own; pool=spot | arch=arm'"
 _SELECTORS = "label selectors separated by ';', such as 'pool=spot; lifecycle=preemptible', or none"
 _PRICES = "the path of a CSV file with the columns instance type, capacity type and hourly price"
+_CRON = "a cron line as a CronJob takes it, such as '0 22 * * 1-5' or @daily"
 _NUMBER = "a number, 0 or more"
 _DURATION = "a duration such as 500ms, 90s or 1h30m"
 _NAMESPACES = "a comma list of namespace names"
+# Variables that are set together or not at all, by how their names begin.
+_TOGETHER = {
+    ("EVENKEEL_TLS_",): "mutual TLS takes all three EVENKEEL_TLS_ paths",
+    ("EVENKEEL_WEBHOOK_",): "the webhook takes an address, a certificate and its key",
+    ("EVENKEEL_MOVE_SCHEDULE", "EVENKEEL_MOVE_DURATION"): "a schedule says when moves may start, and for how long",
+}
 
 
 @dataclass(frozen=True)
@@ -128,10 +143,13 @@ class Settings:
     """Every variable, parsed."""
 
     listen: Address = _variable("127.0.0.1:8888", _address, _ADDRESS)
-    probe_listen: Address | None = _variable("", lambda source: _address(source) if source else None, _ADDRESS)
+    probe_listen: Address | None = _variable("", _or_unset(_address), _ADDRESS)
     tls_cert_file: str = _variable("", str, "a path")
     tls_key_file: str = _variable("", str, "a path")
     tls_client_ca_file: str = _variable("", str, "a path")
+    webhook_listen: Address | None = _variable("", _or_unset(_address), _ADDRESS)
+    webhook_cert_file: str = _variable("", str, "a path")
+    webhook_key_file: str = _variable("", str, "a path")
     log_level: str = _choice("info", "debug", "info", "warning", "error")
     watch_timeout: float = _variable("30s", _at_least(1), f"{_DURATION}, at least 1s")
 
@@ -154,8 +172,12 @@ class Settings:
     settle_time: float = _variable("2m", parse_duration, _DURATION)
     max_moves: int = _variable("5", parse_count, "a whole number, 1 or more")
     scheduler_names: frozenset[str] = _variable(
-        "default-scheduler", _list_of(_DNS_NAME), "a comma list of scheduler names", plans=True
+        DEFAULT_SCHEDULER, _list_of(_DNS_NAME), "a comma list of scheduler names", plans=True
     )
+    namespace_opt_in: bool = _variable("off", parse_switch, "on or off", plans=True)
+    move_schedule: str = _variable("", parse_cron_line, _CRON, plans=True)
+    move_duration: float = _variable("", _or_unset(_at_least(1), 0.0), f"{_DURATION}, at least 1s", plans=True)
+    time_zone: tzinfo = _variable("UTC", parse_time_zone, "a time zone such as Europe/Berlin", plans=True)
     move_empty_dir: str = _choice("off", "off", "scratch", "on", plans=True)
     surge: str = _choice("annotated", "off", "annotated", "on", plans=True)
     move_timeout: float = _variable("10m", _at_least(1), f"{_DURATION}, at least 1s")
@@ -195,6 +217,15 @@ class Settings:
         return f"no node matches the cheap pool {'; '.join(empty)} of EVENKEEL_CHEAP_POOLS" if empty else None
 
     @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.move_schedule, self.move_duration, self.time_zone)
+
+    @property
+    def never_opted_in(self) -> tuple[str, str]:
+        """The namespaces whose pods have to start while we are down."""
+        return "kube-system", self.namespace
+
+    @property
     def leads(self) -> bool:
         """Whether there is work that only one replica may do."""
         return self.rebalance != "off" or self.deletion_cost
@@ -207,8 +238,8 @@ class Settings:
 VARIABLES = {PREFIX + variable.name.upper(): variable for variable in fields(Settings) if variable.metadata}
 
 
-def load(environ: Mapping[str, str]) -> Settings:
-    """Raises `SettingsError` with every mistake at once."""
+def load(environ: Mapping[str, str], *, partial: bool = False) -> Settings:
+    """Raises `SettingsError` with every mistake at once. `partial` settings may lack what another one needs."""
     values: dict[str, Any] = {}
     text: dict[str, str] = {}
     mistakes = []
@@ -221,17 +252,28 @@ def load(environ: Mapping[str, str]) -> Settings:
         try:
             values[variable.name] = variable.metadata["parse"](source)
         except ValueError as error:
-            detail = f" ({error})" if variable.metadata["accepts"] in (_POOLS, _SELECTORS, _PRICES) else ""
+            detail = f" ({error})" if variable.metadata["accepts"] in (_POOLS, _SELECTORS, _PRICES, _CRON) else ""
             mistakes.append(f"{name}={source[:200]!r} is not valid{detail}: it takes {variable.metadata['accepts']}")
-    tls = [name for name in VARIABLES if name.startswith("EVENKEEL_TLS_")]
-    if any(text[name] for name in tls):
-        missing = [name for name in tls if not text[name]]
-        mistakes += [f"{name} is not set: mutual TLS takes all three EVENKEEL_TLS_ paths" for name in missing]
-    if (probe := values.get("probe_listen")) and probe.port and probe == values.get("listen"):
-        mistakes.append("EVENKEEL_PROBE_LISTEN is the same as EVENKEEL_LISTEN: it takes another address")
+    if not partial:
+        mistakes += _conflicts(values, text)
     if mistakes:
         raise SettingsError("\n".join(mistakes))
     return Settings(**values, text=text)
+
+
+def _conflicts(values: Mapping[str, Any], text: Mapping[str, str]) -> Iterator[str]:
+    for prefix, why in _TOGETHER.items():
+        names = [name for name in VARIABLES if name.startswith(prefix)]
+        if any(text[name] for name in names):
+            yield from (f"{name} is not set: {why}" for name in names if not text[name])
+    for first, second in combinations(("listen", "probe_listen", "webhook_listen"), 2):
+        if (address := values.get(second)) and address.port and address == values.get(first):
+            yield f"{PREFIX}{second.upper()} is the same as {PREFIX}{first.upper()}: it takes another address"
+    if values.get("webhook_listen"):
+        if values.get("namespace_opt_in") is False:
+            yield "EVENKEEL_NAMESPACE_OPT_IN is off: the webhook of EVENKEEL_WEBHOOK_LISTEN needs it on"
+        if (ours := values.get("scheduler_names")) is not None and (len(ours) != 1 or DEFAULT_SCHEDULER in ours):
+            yield "EVENKEEL_SCHEDULER_NAMES must be the one scheduler that the webhook gives pods, not the default one"
 
 
 def misspelt(environ: Mapping[str, str]) -> list[str]:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from extender import __version__
+from extender.cli.flags import command_first
 from extender.errors import ApiError, UserError
 from extender.text import printable
 
@@ -17,15 +18,18 @@ _COMMANDS = {
     "scheduler-config": "print the kube-scheduler configuration that we recommend",
     "plan": "print the moves that would be made and what they save, from the cluster or from saved objects",
     "explain": "say why a pod is where it is, and why it will or will not move",
+    "pause": "let no further move start, in the whole cluster; placing goes on",
+    "resume": "end a pause",
     "undo": "undo open surge moves and remove our deletion costs, before an uninstall",
     "demo": "show the main job on a real control plane on this machine",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    words = command_first(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
-        prog="evenkeel", description="Keeps replicas spread over the cheapest nodes that have room."
+        prog="kubectl evenkeel" if os.path.basename(sys.argv[0]).startswith("kubectl-") else "evenkeel",
+        description="Keeps replicas spread over the cheapest nodes that have room.",
     )
     parser.add_argument("--version", action="version", version=f"evenkeel {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)

@@ -11,14 +11,22 @@ from extender.cli.report.as_text import print_basis
 from extender.cli.snapshot import Snapshot
 from extender.errors import UserError
 from extender.model.pods import Pod
-from extender.planning.explanation import Explanation, explain
-from extender.planning.verdicts import Motive
+from extender.planning.explanation import Explanation, explain, move_once_adopted
+from extender.planning.origins import Origin, origins
+from extender.planning.verdicts import Motive, Move
 from extender.policy.ranking import Terms
 from extender.state.nodes import NodeInfo
 from extender.text import printable
 
 _BEST_SHOWN = 10
 _NAMES_SHOWN = 5
+_SOURCES = {
+    "pod": "the pod",
+    "template": "its template",
+    "namespace": "the Namespace {}",
+    "variable": "{}",
+    "default": "the default {}",
+}
 _RISKS = {
     "missesFloor": "below floor",
     "avoidsSpot": "avoids spot",
@@ -35,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    seen = snapshot.load(args.files + args.filename)
+    seen = snapshot.load(args)
     pod = _find(seen, args.pod, args.namespace)
     cluster, live_kinds = seen.inputs.cluster, seen.inputs.settings.live_node_kinds
     if not pod.node and live_kinds != cluster.nodes.kinds:
@@ -46,8 +54,12 @@ def run(args: argparse.Namespace) -> int:
         for place, (info, terms) in enumerate(found.ranked)
         if place < _BEST_SHOWN or info.node.name == pod.node
     ]
+    adopted, policy = move_once_adopted(seen.inputs, pod), origins(seen.inputs, pod)
     if args.output == "text":
-        _print_text(seen, pod, found, nodes)
+        _print_verdict(seen, pod, found, adopted)
+        _print_policy(policy)
+        _print_nodes(pod, found, nodes)
+        print_basis(seen)
         return 0
     move, kept_by = found.move, found.node_kept_by
     print_json(
@@ -62,6 +74,10 @@ def run(args: argparse.Namespace) -> int:
             "nodeGoes": found.node_goes,
             "nodeKeptBy": kept_by and {"pod": kept_by.pod.key, "reason": kept_by.reason, "code": kept_by.block},
             "deletionCost": pod.deletion_cost and pod.deletion_cost._asdict(),
+            "asIfAdopted": seen.as_if_adopted,
+            "onceAdopted": adopted and {"to": adopted.target, "reason": adopted.reason},
+            "waits": seen.waits,
+            "policy": {key: origin._asdict() for key, origin in policy.items()},
             "nodes": nodes,
             "ruledOut": [{"node": name, "reason": why} for name, why in found.ruled_out.items()],
             "settings": seen.inputs.settings.for_plans,
@@ -115,12 +131,14 @@ def _row(seen: Snapshot, pod: Pod, info: NodeInfo, terms: Terms) -> dict[str, An
     }
 
 
-def _print_text(seen: Snapshot, pod: Pod, found: Explanation, nodes: list[dict[str, Any]]) -> None:
+def _print_verdict(seen: Snapshot, pod: Pod, found: Explanation, adopted: Move | None) -> None:
     move, cost = found.move, pod.deletion_cost
     say(f"{pod.key} is on {pod.node}." if pod.node else f"{pod.key} has no node yet.")
     if move:
         lead = "It will" if seen.inputs.settings.rebalance == "on" else "With EVENKEEL_REBALANCE=on it would"
         say(f"{lead} move to {move.target}{', replacement first' if move.surge else ''}: {found.reason}.")
+        for why in seen.waits:
+            say(f"No move starts now: {why}.")
         if found.to_new_node:
             say(f"{move.target} stands for a cheap node that the autoscaler has yet to add, so it is not ranked below.")
         if move.motive is Motive.CONSOLIDATE:
@@ -129,6 +147,8 @@ def _print_text(seen: Snapshot, pod: Pod, found: Explanation, nodes: list[dict[s
             say(f"Later in the plan it moves on to {later.target}: {later.reason}.")
     elif pod.node:
         say(f"It will not move: {found.reason}.")
+        if adopted:
+            say(f"With all workloads adopted, it would move to {adopted.target}: {adopted.reason}.")
     else:
         say(f"{found.reason[0].upper()}{found.reason[1:]}.")
     if found.node_goes:
@@ -140,6 +160,15 @@ def _print_text(seen: Snapshot, pod: Pod, found: Explanation, nodes: list[dict[s
     if cost:
         author = "Evenkeel" if cost.ours else "somebody else"
         say(f"Its deletion cost is {cost.value}, set by {author}. Scaling down removes the lowest first.")
+
+
+def _print_policy(policy: dict[str, Origin]) -> None:
+    rows = [(key, value, _SOURCES[source].format(detail).strip()) for key, (value, source, detail) in policy.items()]
+    say()
+    table(("POLICY", "VALUE", "FROM"), rows)
+
+
+def _print_nodes(pod: Pod, found: Explanation, nodes: list[dict[str, Any]]) -> None:
     if nodes:
         say()
         some = f" ({len(nodes)} of {len(found.ranked):,})" if len(nodes) < len(found.ranked) else ""
@@ -176,4 +205,3 @@ def _print_text(seen: Snapshot, pod: Pod, found: Explanation, nodes: list[dict[s
         for why, names in by_reason.items():
             more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
             say(f"  {', '.join(names[:_NAMES_SHOWN])}{more}: {why}")
-    print_basis(seen)

@@ -3,19 +3,20 @@
 import argparse
 
 from extender.cli import snapshot
+from extender.cli.flags import add_cluster_flags, duration
 from extender.cli.output import print_json
 from extender.cli.report.as_json import as_json
 from extender.cli.report.as_text import print_text
 from extender.cli.report.contents import gather
-from extender.model.units import parse_duration
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", metavar="FILE", help="saved `kubectl get -o json` or `-o yaml`; - is stdin")
     add_common_flags(parser, "text", "json", "html")
+    parser.add_argument("-n", "--namespace", metavar="NS", help="list only its pods; the plan is still the cluster's")
     parser.add_argument(
         "--what-if-time",
-        type=_duration,
+        type=duration,
         default="5s",
         metavar="DURATION",
         help="the most time to spend on what further settings would save; 0 skips that (%(default)s)",
@@ -30,10 +31,12 @@ def add_common_flags(parser: argparse.ArgumentParser, *forms: str) -> None:
     add = parser.add_argument
     add("-f", "--filename", action="append", default=[], metavar="FILE", help="the same, as kubectl has it")
     add("-o", "--output", choices=forms, default="text", help="(%(default)s)")
+    add("--adopted", action="store_true", help="as if every pod of the default scheduler were given ours")
+    add_cluster_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    report = gather(snapshot.load(args.files + args.filename), args.what_if_time)
+    report = gather(snapshot.load(args), args.what_if_time, args.namespace)
     if args.output == "json":
         print_json(as_json(report))
     elif args.output == "html":
@@ -43,10 +46,3 @@ def run(args: argparse.Namespace) -> int:
     else:
         print_text(report)
     return 0
-
-
-def _duration(source: str) -> float:
-    try:
-        return parse_duration(source)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{source!r} is not a duration such as 30s or 10m") from None

@@ -9,6 +9,7 @@ import signal
 import socket
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 import uvloop
@@ -19,6 +20,7 @@ from extender.controller.loop import Rebalancer, stand_aside
 from extender.controller.report import Status
 from extender.model import kinds
 from extender.pacing import Pacer, keep_collections_short
+from extender.server.admission import Admission
 from extender.server.costs import measure_costs
 from extender.server.diagnosis import Diagnosis
 from extender.server.listener import listening
@@ -26,7 +28,7 @@ from extender.server.placer import Placer
 from extender.server.probes import Probes
 from extender.server.status import StatusPage
 from extender.server.suspects import watch_node_health
-from extender.server.tls import MutualTls
+from extender.server.tls import mutual_tls, webhook_tls
 from extender.server.verbs import Verbs
 from extender.settings import Settings
 from extender.state.freshness import Freshness
@@ -63,9 +65,10 @@ async def serve(chosen: Settings) -> None:
     from extender.kube.lease import Elector, SchedulerLease
     from extender.kube.reflector import Reflector
 
-    tls = MutualTls(chosen).context if chosen.tls_cert_file else None
+    tls = mutual_tls(chosen) if chosen.tls_cert_file else None
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(connect())
+        chosen = replace(chosen, namespace=chosen.namespace or client.namespace)
         store, pacer = Store(chosen.live_node_kinds), Pacer()
         watched = kinds.FOR_MOVING if chosen.leads else kinds.FOR_PLACING
         reflectors = [Reflector(client, store, kind, pacer, chosen.watch_timeout) for kind in watched]
@@ -82,6 +85,9 @@ async def serve(chosen: Settings) -> None:
         )
         routes = Verbs(Placer(store, chosen), freshness, diagnosis, pacer).routes() + probes.routes() + page.routes()
 
+        scheduler = SchedulerLease(client, chosen.scheduler_lease) if chosen.scheduler_lease else None
+        no_scheduler = scheduler.stale_reason if scheduler else lambda: None
+
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -89,6 +95,11 @@ async def serve(chosen: Settings) -> None:
         address = await stack.enter_async_context(listening(routes, chosen.listen, "EVENKEEL_LISTEN", tls))
         if chosen.probe_listen:
             await stack.enter_async_context(listening(probes.routes(), chosen.probe_listen, "EVENKEEL_PROBE_LISTEN"))
+        if chosen.webhook_listen:
+            hook = Admission(store.cluster, chosen, lambda: freshness.good_for_placing and not no_scheduler(), pacer)
+            await stack.enter_async_context(
+                listening(hook.routes(), chosen.webhook_listen, "EVENKEEL_WEBHOOK_LISTEN", webhook_tls(chosen))
+            )
         log.info(
             "serving",
             extra={
@@ -103,7 +114,6 @@ async def serve(chosen: Settings) -> None:
         tasks |= {"upkeep": probes.upkeep(), "events": actions.send_events()}
         tasks["node health"] = watch_node_health(store, freshness, pacer, chosen.start_timeout)
         tasks["costs"] = measure_costs(store.cluster, chosen, pacer)
-        scheduler = SchedulerLease(client, chosen.scheduler_lease) if chosen.scheduler_lease else None
         if scheduler:
             tasks["scheduler lease"] = scheduler.run()
         if chosen.leads:
@@ -115,12 +125,12 @@ async def serve(chosen: Settings) -> None:
                 chosen,
                 freshness=freshness,
                 leadership=elector,
-                scheduler_stale_reason=scheduler.stale_reason if scheduler else lambda: None,
+                scheduler_stale_reason=no_scheduler,
                 pacer=pacer,
                 status=status,
                 clock=Clock(),
             )
-            tasks |= {"rebalancer": rebalancer.run(), "lease": elector.run()}
+            tasks |= {"rebalancer": rebalancer.run(), "pause": rebalancer.follow_pause(), "lease": elector.run()}
         else:
             tasks["sweeper"] = stand_aside(actions, store, chosen, Clock())
         await stack.enter_async_context(supervised(tasks, probes.dead_tasks))

@@ -1,5 +1,6 @@
 """What `plan` and `explain` look at: the objects of a live cluster or of saved files, and the settings for them."""
 
+import argparse
 import asyncio
 import gc
 import os
@@ -12,14 +13,17 @@ from time import time
 from typing import IO
 
 from extender import settings
+from extender.cli.flags import connect
 from extender.cli.output import Progress
 from extender.controller import state_format
+from extender.controller.pause import pause_reason
 from extender.controller.state_format import CONFIG_MAP, UnreadableState
 from extender.errors import ApiError, SettingsError, UserError
 from extender.model import kinds
 from extender.model.fields import EMPTY, BadObject, Json
 from extender.model.kinds import Kind
 from extender.model.pods import NOT_SUCCEEDED
+from extender.planning.adoption import once_adopted
 from extender.planning.inputs import PlanInput
 from extender.planning.prices import price_problems
 from extender.planning.state import RebalancerState
@@ -44,24 +48,31 @@ class Snapshot:
     settings_from: str
     notes: list[str]  # What had to be assumed or skipped.
     namespace: str  # The default for `explain`.
+    as_if_adopted: bool  # The default scheduler's pods are taken for ours, though no installation says so.
+    waits: list[str]  # Why no move of the plan would start now.
 
 
-def load(files: Sequence[str]) -> Snapshot:
+def load(args: argparse.Namespace) -> Snapshot:
+    files = args.files + args.filename
+    if files and (args.context or args.kubeconfig):
+        raise SettingsError("--context and --kubeconfig choose a cluster to read, so they do not go with files")
     for warning in settings.misspelt(os.environ):
         print(f"evenkeel: {printable(warning)}", file=sys.stderr)
-    local = settings.load(os.environ)
+    local = settings.load(os.environ, partial=True)
     gc.disable()  # A short-lived process that makes no reference cycles. Collections would only walk the records.
     try:
         store, notes = Store(local.node_kinds), list[str]()
         if files:
             config_map, namespace, source = _read_files(files, store, notes), "default", _names(files)
         else:
-            config_map, namespace, source = asyncio.run(_read_cluster(store, notes, local.namespace))
+            config_map, namespace, source = asyncio.run(_read_cluster(args, store, notes, local.namespace))
         if skipped := sum(_SKIPPED in note for note in notes):
             print(
                 f"evenkeel: {skipped} object(s) could not be read, which may hide moves; see the notes", file=sys.stderr
             )
-        return _snapshot(store, local, config_map, notes, namespace, source)
+        seen = _snapshot(store, local, config_map, notes, namespace, source)
+        adopted = once_adopted(seen.inputs) if args.adopted else None
+        return replace(seen, inputs=adopted, as_if_adopted=True) if adopted else seen
     finally:
         gc.freeze()
         gc.enable()
@@ -76,10 +87,12 @@ def _snapshot(
         where = f"the ConfigMap {config_map['metadata'].get('namespace', 'default')}/{CONFIG_MAP}"
         try:
             state, published = state_format.decode(config_map.get("data"))
-            settings.load({name: value for name, value in published.items() if name not in os.environ} | no_prices)
+            in_force = {name: value for name, value in published.items() if name not in os.environ}
+            settings.load(in_force | no_prices, partial=True)
         except (UnreadableState, SettingsError) as error:
             raise UserError(printable(f"cannot read {where}: {error}")) from None
         sources.append(where)
+        published["EVENKEEL_NAMESPACE"] = str(config_map["metadata"].get("namespace") or "")
     chosen = settings.load({**published, **os.environ, **no_prices})
     chosen = replace(
         chosen, prices=local.prices, text={**chosen.text, **{name: local.text[name] for name in no_prices}}
@@ -97,7 +110,16 @@ def _snapshot(
     inputs = PlanInput(cluster, store.catalog, chosen, now, state, state.mid_move(now))
     if len(notes) > _NOTES_SHOWN:
         notes[_NOTES_SHOWN:] = [f"and {len(notes) - _NOTES_SHOWN} more like these"]
-    return Snapshot(inputs, source, ", and over that ".join(sources), [*notes, *_assumptions(inputs)], namespace)
+    pause, off_schedule = pause_reason(config_map, now), chosen.schedule.closed_reason(now)
+    return Snapshot(
+        inputs,
+        source,
+        ", and over that ".join(sources),
+        [*notes, *_assumptions(inputs)],
+        namespace,
+        as_if_adopted=config_map is None and "EVENKEEL_SCHEDULER_NAMES" not in os.environ,
+        waits=list(filter(None, (pause and f"moves are paused {pause}", off_schedule))),
+    )
 
 
 def _assumptions(inputs: PlanInput) -> Iterator[str]:
@@ -109,6 +131,9 @@ def _assumptions(inputs: PlanInput) -> Iterator[str]:
             yield f"no {name}s were read: assumed that each wants the pods that it has, and makes new ones like them"
     if "ReplicaSet" in owners and kinds.DEPLOYMENT not in known:
         yield "no Deployments were read: assumed that no rollout is under way"
+    if kinds.NAMESPACE not in known:
+        opt_in = ", and that none has opted in or out since its pods were made" * inputs.settings.namespace_opt_in
+        yield f"no Namespaces were read: assumed that none sets defaults for its pods{opt_in}"
     if kinds.BUDGET not in known:
         yield "no PodDisruptionBudgets were read: assumed that none blocks a move"
     if any(shape.storage.claims for shape in shapes):
@@ -135,6 +160,8 @@ def _assumptions(inputs: PlanInput) -> Iterator[str]:
         for s in shapes
         for problem in s.rules.problems
     }
+    for name, namespace in cluster.namespaces.items():
+        problems.update(f"bad annotation on the Namespace {name}: {problem}" for problem in namespace.problems)
     yield from sorted(problems)[:_NOTES_SHOWN]
     yield from price_problems(cluster.node_infos.values(), inputs.settings)[:_NOTES_SHOWN]
 
@@ -204,14 +231,15 @@ def _is_ours(raw: Json) -> bool:
     return isinstance(raw.get("metadata"), dict) and raw["metadata"].get("name") == CONFIG_MAP
 
 
-async def _read_cluster(store: Store, notes: list[str], namespace: str) -> tuple[Json | None, str, str]:
+async def _read_cluster(
+    args: argparse.Namespace, store: Store, notes: list[str], namespace: str
+) -> tuple[Json | None, str, str]:
     """Our ConfigMap, the context's namespace, and the API server's address."""
     # The client library takes a second to import, which reading files can do without.
-    from extender.kube.client import connect
     from extender.kube.installation import find_state
 
     progress = Progress()
-    async with connect() as client:
+    async with connect(args) as client:
         for kind in kinds.FOR_MOVING:
             count = 0
             try:

@@ -6,12 +6,13 @@ import os
 import sys
 
 from extender import settings
+from extender.cli.flags import add_cluster_flags, connect
 from extender.cli.output import say
 from extender.controller.own_pods import remove_placeholders
 from extender.controller.pod_edits import close_surge, drop_cost, edit_pod
 from extender.errors import ApiError, UserError
 from extender.kube.actions import Actions
-from extender.kube.client import Client, connect
+from extender.kube.client import Client
 from extender.kube.installation import find_state
 from extender.kube.lease import suspend_leader
 from extender.model import kinds
@@ -25,19 +26,21 @@ _SUSPENSION = 120.0
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--moves-only", action="store_true", help="leave our deletion costs in place")
+    add_cluster_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     chosen = settings.load({**os.environ, "EVENKEEL_PRICES": ""})  # The chart's Job has the variable, and no file.
-    asyncio.run(_undo(chosen.namespace, moves_only=args.moves_only))
+    asyncio.run(_undo(args, chosen.namespace))
     return 0
 
 
-async def _undo(namespace: str, *, moves_only: bool) -> None:
+async def _undo(args: argparse.Namespace, namespace: str) -> None:
+    moves_only = args.moves_only
     edits = {SURGE: close_surge} | ({} if moves_only else {COST_MARK: drop_cost})
     done = dict.fromkeys(edits, 0)
     failures = []
-    async with connect() as client:
+    async with connect(args) as client:
         actions = Actions(client, await _suspend(client, namespace))
         marked, placeholders = [], 0
         async for page, _ in client.pages(kinds.POD):

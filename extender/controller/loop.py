@@ -9,10 +9,12 @@ from extender import metrics
 from extender.clock import Clock
 from extender.controller.api import Api, Leadership
 from extender.controller.marks import Marks
+from extender.controller.pause import pause_reason
 from extender.controller.report import Reporter, Status
 from extender.controller.snapshot import PlanningSnapshot
 from extender.controller.state import StateConfigMap
 from extender.controller.state_format import UnreadableState
+from extender.controller.state_reader import StateReader
 from extender.controller.sweeper import Sweeper
 from extender.controller.term import Term
 from extender.errors import ApiError
@@ -45,7 +47,8 @@ class Rebalancer:
         self._api, self._store, self._settings, self._pacer = api, store, settings, pacer
         self._freshness, self._leadership, self._scheduler_stale_reason = freshness, leadership, scheduler_stale_reason
         self._status, self._clock, self._reporter = status, clock, Reporter(api, status, clock)
-        self._marks = Marks(api, store.cluster.nodes, clock, enabled=settings.rebalance == "on")
+        self._reader = StateReader(api, clock)
+        self._marks = Marks(self._reader, store.cluster.nodes, clock, enabled=settings.rebalance == "on")
         self._changed = asyncio.Event()
 
     async def run(self) -> None:
@@ -66,6 +69,16 @@ class Rebalancer:
                     snapshot.close()
                     self._reporter.stand_by()
 
+    async def follow_pause(self) -> None:
+        """Shows a pause and the schedule on every replica, and wakes the leader when either changes."""
+        while True:
+            await self._reader.refresh()
+            stored, now = self._reader.stored, self._clock.now()
+            uid = stored["metadata"]["uid"] if stored and self._leadership.leading else None
+            if self._reporter.control(pause_reason(stored, now), self._settings.schedule.closed_reason(now), uid):
+                self._changed.set()
+            await asyncio.sleep(_POLL)
+
     async def _lead(self, snapshot: PlanningSnapshot, term: int) -> None:
         def may_act() -> bool:
             return self._leadership.leading and self._leadership.term == term and self._freshness.stale_reason() is None
@@ -79,6 +92,7 @@ class Rebalancer:
             pacer=self._pacer,
             clock=self._clock,
             may_act=may_act,
+            is_paused=lambda: pause_reason(self._reader.stored, self._clock.now()) is not None,
             scheduler_stale_reason=self._scheduler_stale_reason,
         )
         config_map, monotonic = leader.config_map, self._clock.monotonic

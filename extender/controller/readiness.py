@@ -28,6 +28,8 @@ def is_due(inputs: PlanInput, move: Move, workload: Workload, recovered_at: Mapp
         return move.pod.setback is not None and inputs.now - move.pod.setback.since >= inputs.settings.start_timeout
     if target is None or move.pod.ready_since is None or workload.owner.uid in inputs.state.in_flight:
         return False
+    if not inputs.settings.schedule.is_open(inputs.now):
+        return False
     asks = inputs.state.regrowth and not inputs.state.regrowth.keeping_since
     if asks and move.motive in GAINS and 0 <= target.group.pool < inputs.cluster.nodes.on_demand:
         return False  # A placeholder could take the room first.

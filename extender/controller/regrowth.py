@@ -53,6 +53,9 @@ class Regrower:
         commands = [command for command in plan.commands if command.empties]
         if state.regrowth or state.regrowing_waits(now) or not (commands and commands[0].adds) or self._pods.seen():
             return
+        # Nodes that come after the schedule has closed would be paid for and not used.
+        if not all(map(settings.schedule.is_open, (now, now + min(patience(settings), settings.move_duration / 2)))):
+            return
         batch, new = _batch(commands, state.regrow_misses), {node.name: node for node in plan.added}
         youngest = max(move.pod.ready_since or now for command in batch for move in command.moves)
         is_settled = not settings.settle_time or now - youngest >= settings.settle_time
@@ -75,7 +78,7 @@ class Regrower:
         note = f"{len(moves)} placeholder(s) ask for {added} cheap node(s), so that {emptied} on-demand node(s) can go"
         self._reporter.regrowth(RegrowthOutcome.STARTED, note, self._config_map.uid)
 
-    async def follow(self, plan: Plan) -> None:
+    async def follow(self, plan: Plan, *, on_hold: bool) -> None:
         inputs = self._inputs()
         record, settings = inputs.state.regrowth, inputs.settings
         if record is None:
@@ -85,6 +88,8 @@ class Regrower:
             await self._end("regrowing has been turned off")
         elif record.keeping_since:
             await self._keep(inputs, record, plan)
+        elif on_hold:
+            await self._end("moves have been paused")
         else:
             await self._await_nodes(inputs, record)
 

@@ -10,6 +10,7 @@ from extender import metrics
 from extender.clock import Clock
 from extender.controller.api import Api
 from extender.controller.node_phases import NodeOutcome, RegrowthOutcome
+from extender.controller.pause import BY_REQUEST
 from extender.controller.phases import Outcome
 from extender.controller.state_format import CONFIG_MAP
 from extender.model.fields import Owner
@@ -19,12 +20,12 @@ from extender.once import Once
 from extender.planning.backoff import MISSES_TO_STOP
 from extender.planning.inputs import PlanInput
 from extender.planning.state import HOUR, Backoff, InFlightMove
-from extender.planning.verdicts import Block, Plan
+from extender.planning.verdicts import Block, Move, Plan
 from extender.planning.workload import Workload
 
 log = logging.getLogger(__name__)
 
-PAUSES = ("stale-cache", "scheduler", "misses", "move-limit", "ledger", "api")
+PAUSES = ("stale-cache", "scheduler", "misses", "move-limit", "ledger", "api", BY_REQUEST)
 _EVENTS = {
     Outcome.STARTED: "Moving",
     Outcome.LANDED: "Moved",
@@ -66,6 +67,8 @@ class Status:
     leading: bool = False
     holder: str = ""
     paused: dict[str, str] = field(default_factory=dict)
+    off_schedule: str | None = None
+    once_adopted: list[Move] = field(default_factory=list)  # In a dry run, the moves of pods that are not ours yet.
     plan: Plan = field(default_factory=Plan)
     planned_at: float = 0.0
     in_flight: list[InFlightMove] = field(default_factory=list)
@@ -79,6 +82,8 @@ class Reporter:
     def __init__(self, api: Api, status: Status, clock: Clock) -> None:
         self._api, self._status, self._clock = api, status, clock
         self._told = Once()
+        self._requested: dict[str, str] = {}  # The pause that someone has asked for, if any,
+        self._announced: str | None = None  # and the last one of which we have made an Event.
         self.paused({})
 
     def move(
@@ -125,8 +130,9 @@ class Reporter:
         self._status.in_flight, self._status.costs_pending = in_flight, costs_pending
         metrics.MOVES_IN_FLIGHT.set(len(in_flight))
 
-    def plan(self, plan: Plan, inputs: PlanInput) -> Iterator[None]:
-        self._status.plan, self._status.planned_at = plan, inputs.now
+    def plan(self, plan: Plan, once_adopted: list[Move], inputs: PlanInput) -> Iterator[None]:
+        self._status.plan, self._status.once_adopted, self._status.planned_at = plan, once_adopted, inputs.now
+        metrics.MOVES_ONCE_ADOPTED.set(len(once_adopted))
         metrics.MOVES_PLANNED.set(len(plan.moves))
         blocks: Counter[Block] = Counter()
         for stay in plan.stays:
@@ -136,17 +142,14 @@ class Reporter:
             yield
         for block in Block:
             metrics.BLOCKED_PODS.labels(block).set(blocks[block])
-        for move in plan.moves if inputs.settings.rebalance == "dry-run" else ():
-            pod = move.pod
-            note = f"would move {pod.name} from {pod.node} to {move.target}: {move.reason}"
-            if self._once(pod, inputs, pod.uid, "WouldMove", note):
-                log.info(
-                    "would move", extra={"pod": pod.key, "from": pod.node, "to": move.target, "reason": move.reason}
-                )
-            yield
+        if inputs.settings.rebalance == "dry-run":
+            yield from self._would_move(plan.moves, inputs, "would move")
+            yield from self._would_move(once_adopted, inputs, "once adopted, would move")
         self._told.forget_before(inputs.now - HOUR)
 
     def paused(self, reasons: dict[str, str], config_map_uid: str = "") -> None:
+        """Takes the rebalancer's own reasons. A pause by request comes through `control`."""
+        reasons = {reason: text for reason, text in reasons.items() if reason != BY_REQUEST} | self._requested
         for reason in PAUSES:
             metrics.PAUSED.labels(reason).set(reason in reasons)
             if reason in reasons and reason not in self._status.paused:
@@ -156,12 +159,35 @@ class Reporter:
                     self._api.event(self._api.namespace, ours, "MovesPaused", reasons[reason], warning=True)
         self._status.paused = reasons
 
+    def control(self, pause: str | None, off_schedule: str | None, config_map_uid: str | None) -> bool:
+        """Returns whether either has changed. Only the leader, which gives the UID, makes an Event."""
+        if config_map_uid and pause != self._announced:
+            reason, note = ("MovesPaused", f"paused {pause}") if pause else ("MovesResumed", "the pause has ended")
+            if self._api.event(self._api.namespace, Owner("ConfigMap", CONFIG_MAP, config_map_uid), reason, note):
+                self._announced = pause
+        metrics.SCHEDULE_OPEN.set(off_schedule is None)
+        if (pause, off_schedule) == (self._requested.get(BY_REQUEST), self._status.off_schedule):
+            return False
+        if self._requested and not pause:
+            log.info("the pause has ended")
+        self._requested, self._status.off_schedule = {BY_REQUEST: pause} if pause else {}, off_schedule
+        self.paused(self._status.paused)
+        return True
+
     def stand_by(self) -> None:
-        self._status.plan = Plan()
+        self._status.plan, self._status.once_adopted = Plan(), []
+        metrics.MOVES_ONCE_ADOPTED.set(0)
         self.progress([], 0)
         self.paused({})
         metrics.MOVES_PLANNED.set(0)
         metrics.BLOCKED_PODS.clear()
+
+    def _would_move(self, moves: list[Move], inputs: PlanInput, verb: str) -> Iterator[None]:
+        for pod, target, reason in ((move.pod, move.target, move.reason) for move in moves):
+            note = f"{verb} {pod.name} from {pod.node} to {target}: {reason}"
+            if self._once(pod, inputs, verb + pod.uid, "WouldMove", note):
+                log.info(verb, extra={"pod": pod.key, "from": pod.node, "to": target, "reason": reason})
+            yield
 
     def _of_regrowing(self, reason: str, note: str, config_map_uid: str, *, bad: bool) -> None:
         log.log(logging.WARNING if bad else logging.INFO, f"regrowing: {note}")

@@ -17,7 +17,7 @@ class PlanningSnapshot:
 
     def __init__(self, store: Store, node_kinds: NodeKinds, notify: Callable[[], None]) -> None:
         self.cluster = Cluster(node_kinds)
-        self.cluster.namespace_labels = store.cluster.namespace_labels
+        self.cluster.namespaces = store.cluster.namespaces
         self.catalog, self.recovered_at = store.catalog, store.recovered_at
         self.content: dict[str, str] = {}  # See `Search`.
         self.touched: set[str] = set()  # Controllers whose pods, or their nodes, have changed. The reader clears it.
@@ -32,7 +32,7 @@ class PlanningSnapshot:
         changes, store = self._changes, self._store
         nodes, pods = changes.nodes, changes.pods
         self.version += bool(nodes or pods or changes.others)
-        changes.nodes, changes.pods, changes.others = set(), set(), False
+        changes.nodes, changes.pods, changes.namespaces, changes.others = set(), set(), set(), False
         if nodes:
             self.content.clear()
         for name in nodes:
@@ -58,10 +58,12 @@ class PlanningSnapshot:
         return found
 
     def has_news_of(self, move: Move) -> bool:
-        """Whether the watches have since told of the move's target, or of its workload's pods or their nodes."""
+        """Whether the watches have since told of the move's target or namespace, its replicas or their nodes."""
         assert move.pod.shape.owner is not None
         changes, replicas = self._changes, self.cluster.replicas_of(move.pod.shape.owner.uid)
-        return move.target in changes.nodes or any(p.uid in changes.pods or p.node in changes.nodes for p in replicas)
+        if move.target in changes.nodes or move.pod.shape.namespace in changes.namespaces:
+            return True
+        return any(p.uid in changes.pods or p.node in changes.nodes for p in replicas)
 
     def _touch(self, pod: Pod | None) -> None:
         if pod and pod.shape.owner:

@@ -11,7 +11,7 @@ from extender.controller.readiness import came_back_from
 from extender.controller.report import Reporter
 from extender.controller.snapshot import PlanningSnapshot
 from extender.controller.state import StateConfigMap
-from extender.controller.validation import CacheBehind, confirm_move, confirm_rescue, is_untouched
+from extender.controller.validation import CacheBehind, confirm_move, confirm_namespace, confirm_rescue, is_untouched
 from extender.errors import ApiError
 from extender.model import kinds
 from extender.model.fields import Json
@@ -44,8 +44,10 @@ class MoveStarter:
         inputs = self._inputs()
         record, rescue = _record(inputs, move, workload), move.motive is Motive.RESCUE
         try:
+            if inputs.settings.namespace_opt_in:  # Admission reads the label from the API server, not from us.
+                await confirm_namespace(self._api, inputs.cluster, record.namespace)
             raw = await (
-                confirm_rescue(self._api, move.pod)
+                confirm_rescue(self._api, inputs.cluster, move.pod)
                 if rescue
                 else confirm_move(self._api, inputs.cluster, move, workload)
             )
@@ -59,7 +61,7 @@ class MoveStarter:
             return False
         if rescue:
             self._config_map.note_rescue(record.owner_uid, move.pod.created, inputs.now)
-            await self._config_map.save()
+            await self._config_map.save(fence=True)
             return await self._act(move, record, workload, raw)
 
         if node := came_back_from(inputs, move, workload):

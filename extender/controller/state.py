@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from extender.controller import state_format
+from extender.controller import pause, state_format
 from extender.controller.api import Api
 from extender.controller.node_phases import NodeOutcome, NodeStep, patience
 from extender.controller.phases import Ending, Outcome
@@ -65,6 +65,9 @@ class StateConfigMap:
     def uid(self) -> str:
         return self._stored["metadata"]["uid"] if self._stored else ""
 
+    def pause_reason(self, now: float) -> str | None:
+        return pause.pause_reason(self._stored, now)
+
     async def load(self) -> None:
         """Raises `UnreadableState`. Such a ConfigMap may be a newer release's, so it is kept."""
         self.loaded = False
@@ -77,9 +80,10 @@ class StateConfigMap:
             raise UnreadableState(f"cannot read the ConfigMap {where}: {error}; delete it to start afresh") from None
         self.loaded = True
 
-    async def save(self) -> None:
+    async def save(self, *, fence: bool = False) -> None:
+        """With `fence` it writes even if nothing has changed, which fails if someone has paused us meanwhile."""
         data = self._encode_to_fit()
-        if self._stored is None or self._stored.get("data") != data:
+        if fence or self._stored is None or self._stored.get("data") != data:
             try:
                 self._stored = await self._api.write_config_map(CONFIG_MAP, data, self._stored)
             except ApiError:

@@ -19,9 +19,10 @@ from extender.controller.state_format import UnreadableState
 from extender.controller.sweeper import Sweeper
 from extender.controller.tracker import Tracker
 from extender.pacing import Pacer
+from extender.planning.adoption import is_adopted, once_adopted
 from extender.planning.inputs import PlanInput
 from extender.planning.planner import Planner
-from extender.planning.verdicts import Plan
+from extender.planning.verdicts import Move, Plan
 from extender.settings import Settings
 
 _REREAD_AFTER = 30.0  # So that deleting the ConfigMap clears the back-offs of a running leader.
@@ -31,7 +32,10 @@ _SLOW_PLAN, _KEPT_WHILE_MOVING, _KEPT_OTHERWISE = 1.0, 10, 1
 
 
 class Term:
-    """One term of leadership. `may_act` says that we still lead and that the cache is fresh."""
+    """One term of leadership. `may_act` says that we still lead and that the cache is fresh.
+
+    `is_paused` comes from a read of our ConfigMap that may be newer than the term's own.
+    """
 
     def __init__(
         self,
@@ -44,11 +48,14 @@ class Term:
         pacer: Pacer,
         clock: Clock,
         may_act: Callable[[], bool],
+        is_paused: Callable[[], bool],
         scheduler_stale_reason: Callable[[], str | None],
     ) -> None:
         def may_start() -> bool:
-            return may_act() and scheduler_stale_reason() is None
+            paused = is_paused() or self.config_map.pause_reason(clock.now())
+            return may_act() and scheduler_stale_reason() is None and not paused
 
+        self._is_paused = is_paused
         self.config_map = config_map = StateConfigMap(api, settings, snapshot.cluster)
         self._snapshot, self._settings, self._reporter = snapshot, settings, reporter
         self._pacer, self._clock, self._scheduler_stale_reason = pacer, clock, scheduler_stale_reason
@@ -66,7 +73,8 @@ class Term:
         """Returns what keeps moves from starting."""
         config_map, settings = self.config_map, self._settings
         await self._pacer.run(self._snapshot.catch_up())
-        if rereads := not config_map.loaded or self._clock.monotonic() - self._read_at > _REREAD_AFTER:
+        outdated = not config_map.loaded or self._is_paused() != bool(config_map.pause_reason(self._clock.now()))
+        if rereads := outdated or self._clock.monotonic() - self._read_at > _REREAD_AFTER:
             try:
                 await config_map.load()
             except UnreadableState:
@@ -82,8 +90,9 @@ class Term:
         pauses, no_scheduler = config_map.state.pauses(self._clock.now()), self._scheduler_stale_reason()
         is_current = settings.rebalance != "off" and await self._replan()
         await self._nodes.follow(self._plan)
-        await self._regrower.follow(self._plan)
-        if settings.rebalance == "on" and not no_scheduler:
+        on_hold = bool(config_map.pause_reason(self._clock.now()))
+        await self._regrower.follow(self._plan, on_hold=on_hold)
+        if settings.rebalance == "on" and not (no_scheduler or on_hold):
             if is_current and not pauses:
                 await self._regrower.start(self._plan)
             await self._executor.start_due(self._pacer, self._sweeper.busy_owners(), paused=bool(pauses))
@@ -108,16 +117,26 @@ class Term:
         inputs = replace(inputs, mid_move=self._tracker.mid_move(now), refused=self._starter.holds.current(now))
         waits = [key for table in (state.backoffs, state.node_backoffs) for key in table if table[key].until > now]
         waits += [name for name, record in state.nodes.items() if record.until > now]
+        waits += ["admission"] * bool(inputs.catalog.admissions.failure(now, ()))
         waits += ["regrowing"] * bool(state.regrowing_waits(now))
         basis = (self._snapshot.version, self.config_map.version, inputs.mid_move, inputs.refused, waits)
         if basis == self._basis and age < _REPLAN_AFTER:
             return True
         planner = Planner(inputs, self._snapshot.content)
         await self._pacer.run(planner.steps())
+        adoption = await self._plan_adoption(inputs) if self._settings.rebalance == "dry-run" else []
         self._basis, self._planned_at = basis, self._clock.monotonic()
         self._plan_took = self._planned_at - began
         metrics.PLAN_DURATION.observe(self._plan_took)
         self._plan = planner.plan
         self._executor.take(planner.plan)
-        await self._pacer.run(self._reporter.plan(planner.plan, inputs))
+        await self._pacer.run(self._reporter.plan(planner.plan, adoption, inputs))
         return True
+
+    async def _plan_adoption(self, inputs: PlanInput) -> list[Move]:
+        """The moves of the pods that are not ours yet, if they all were."""
+        if (adopted := once_adopted(inputs)) is None:
+            return []
+        planner = Planner(adopted, self._snapshot.content)
+        await self._pacer.run(planner.steps())
+        return [move async for move in self._pacer.paced(planner.plan.moves) if not is_adopted(inputs, move.pod)]

@@ -8,6 +8,7 @@ from typing import TypeVar
 from extender.controller.api import Api
 from extender.model import kinds, selectors
 from extender.model.fields import BadObject, Json, controller_of, parser
+from extender.model.namespaces import parse_namespace
 from extender.model.nodes import parse_node
 from extender.model.pods import UNFINISHED, Pod, parse_pod
 from extender.model.workloads import parse_controller
@@ -38,12 +39,19 @@ async def confirm_move(api: Api, cluster: Cluster, move: Move, workload: Workloa
     return (await confirm_replicas(api, cluster, workload))[move.pod.uid]
 
 
-async def confirm_rescue(api: Api, pod: Pod) -> Json:
+async def confirm_rescue(api: Api, cluster: Cluster, pod: Pod) -> Json:
     """Returns the pod as the API server has it, which is still stuck."""
     raw = await api.get(kinds.POD, pod.shape.namespace, pod.name)
-    if raw is None or _read(parse_pod, raw) != pod:
+    current = _read(parse_pod, raw) if raw else None
+    if raw is None or current is None or cluster.with_defaults(current) != pod:
         raise CacheBehind(f"the pod {pod.key}")
     return raw
+
+
+async def confirm_namespace(api: Api, cluster: Cluster, name: str) -> None:
+    raw = await api.get(kinds.NAMESPACE, "", name)
+    if raw is None or _read(parse_namespace, raw) != cluster.namespaces.get(name):
+        raise CacheBehind(f"the namespace {name}")
 
 
 async def confirm_controllers(api: Api, workload: Workload) -> None:
@@ -66,7 +74,7 @@ async def confirm_replicas(api: Api, cluster: Cluster, workload: Workload) -> di
         raise CacheBehind(f"the {owner.kind} {owner.name}")
     listed = await api.pods(namespace, {"labelSelector": str(selector), "fieldSelector": UNFINISHED})
     owned = (raw for raw in listed if _read(parser(controller_of), raw["metadata"]) == owner)
-    live = {pod.uid: pod async for pod in _parsed(owned) if not pod.terminating}
+    live = {pod.uid: cluster.with_defaults(pod) async for pod in _parsed(owned) if not pod.terminating}
     if live != {pod.uid: pod for pod in cached}:
         raise CacheBehind(f"the pods of {owner.name}")
     return {raw["metadata"]["uid"]: raw for raw in listed if raw["metadata"]["uid"] in live}

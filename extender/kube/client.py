@@ -235,8 +235,8 @@ class _Transports:
 
 
 @asynccontextmanager
-async def connect() -> AsyncIterator[Client]:
-    credentials = Credentials()
+async def connect(kubeconfig: str = "", context: str = "") -> AsyncIterator[Client]:
+    credentials = Credentials(kubeconfig, context)
     await credentials.load()
     client = Client(credentials)
     try:

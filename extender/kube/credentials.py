@@ -33,7 +33,8 @@ class Credentials:
     configuration: Any
     namespace: str
 
-    def __init__(self) -> None:
+    def __init__(self, kubeconfig: str = "", context: str = "") -> None:
+        self._kubeconfig, self._context = kubeconfig, context  # As kubectl's flags of these names.
         self._token_file: Path | None = None
         self._expires = float("inf")
         self._loaded_at = float("-inf")
@@ -44,12 +45,16 @@ class Credentials:
         configuration: Any = Configuration()
         configuration.disable_strict_ssl_verification = True  # Go's clients accept the older cluster CAs too.
         configuration.trust_env = False  # We choose the proxy, and ~/.netrc is not for the cluster.
-        listed = os.environ.get("KUBECONFIG", "")
+        listed = self._kubeconfig or os.environ.get("KUBECONFIG", "")
         paths = [os.path.expanduser(path) for path in (listed or "~/.kube/config").split(os.pathsep) if path]
         if found := [path for path in paths if os.path.exists(path)]:
             await self._from_kubeconfig(found, configuration)
         elif listed:
-            raise UserError(f"KUBECONFIG names {listed}, which does not exist")
+            raise UserError(
+                f"{'--kubeconfig' if self._kubeconfig else 'KUBECONFIG'} names {listed}, which does not exist"
+            )
+        elif self._context:
+            raise UserError(f"there is no context {self._context}: KUBECONFIG is not set, and ~/.kube/config is absent")
         elif os.environ.get("KUBERNETES_SERVICE_HOST"):
             self._from_service_account(configuration)
         else:
@@ -95,9 +100,13 @@ class Credentials:
         try:
             merger: Any = KubeConfigMerger(where)
             # The library lets the last file name the context. kubectl takes the first.
-            context = next(filter(None, (file.get("current-context") for file in merger.config_files.values())), None)
+            files = merger.config_files.values()
+            context = self._context or next(filter(None, (file.get("current-context") for file in files)), None)
             if not context:
                 raise UserError(f"the kubeconfig {where} has no current-context")
+            names = [each["name"] for file in files for each in file.get("contexts") or ()]
+            if self._context and context not in names:
+                raise UserError(f"the kubeconfig {where} has no context {context}; it has {', '.join(names[:20])}")
             loader: Any = KubeConfigLoader(merger.config, active_context=context, config_base_path=None)
             _refuse_unsupported(loader, where)
             async with asyncio.timeout(_PLUGIN_TIMEOUT):
@@ -105,6 +114,7 @@ class Credentials:
             if not getattr(loader, "host", "").startswith(("http://", "https://")):
                 raise UserError(f"the kubeconfig {where} gives no http or https server for the context {context}")
             _move_password_out_of_url(configuration)
+            self._context = context  # Credentials are loaded again when they end, and must be for the same cluster.
             self.namespace = loader.current_context["context"].get("namespace") or "default"
             user = loader._user
             token_file = user.safe_get("tokenFile") if user else None

@@ -38,15 +38,18 @@ class Floor(NamedTuple):
         numerator, denominator = self.share.as_integer_ratio()
         return self.replicas or -(-live_replicas * numerator // denominator)
 
+    def __str__(self) -> str:
+        return f"{float(self.share * 100):.9g}%" if self.share else str(self.replicas)
+
 
 class Rules(NamedTuple):
     """What a pod's annotations ask of us."""
 
     floor: Floor | None = None
     cap: int = 0  # 0 is no cap.
-    placement: bool = True
+    placement: str = ""  # on or off. Empty if the pod has not chosen.
     rebalance: frozenset[str] = frozenset()
-    spot: str = ""  # prefer, avoid or never. Empty if the pod has not chosen.
+    spot: str = ""  # prefer, avoid or never, or empty likewise.
     pinned_by: str = ""  # Another tool's annotation that forbids eviction.
     pinned_for: float = math.inf  # Seconds from the pod's start.
     mirror: bool = False
@@ -79,6 +82,10 @@ def parse_switch(source: str) -> bool:
     return source.lower() == "on"
 
 
+def _parse_placement(source: str) -> str:
+    return "on" if parse_switch(source) else "off"
+
+
 def _parse_rebalance(source: str) -> frozenset[str]:
     if source.lower() in ("false", "no", "never"):  # YAML reads a bare `off` as false, and tools then quote that.
         return frozenset({"off"})
@@ -98,11 +105,12 @@ FLOOR_ACCEPTS = "a count such as 2, or a percentage from 0% to 100%"
 OURS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     MIN_ON_DEMAND: ("floor", parse_floor, FLOOR_ACCEPTS),
     MAX_PER_NODE: ("cap", parse_count, "a whole number, 1 or more"),
-    PLACEMENT: ("placement", parse_switch, '"off" or "on"'),
+    PLACEMENT: ("placement", _parse_placement, '"off" or "on"'),
     REBALANCE: ("rebalance", _parse_rebalance, '"off", or a comma list of on, surge and downtime'),
     SPOT: ("spot", _parse_spot, "prefer, avoid or never"),
     SURGE: ("surge_record", str, "what Evenkeel wrote"),
 }
+SETTABLE = {key: field for key, (field, _, _) in OURS.items() if key != SURGE}  # By users, on a pod or a Namespace.
 
 
 def relevant(annotations: Json) -> Json:

@@ -67,6 +67,13 @@ class Shape:
     storage: Storage
     resize: Resize = _NOT_RESIZED
     unreadable: bool = False
+    # Where `rules` include its Namespace's defaults: the shape without them, and those defaults.
+    declared: "Shape | None" = None
+    defaults: Rules | None = None
+
+    @property
+    def own_rules(self) -> Rules:
+        return (self.declared or self).rules
 
     def is_owned_by(self, kind: str) -> bool:
         """A controller of that name in any API group will do."""
@@ -84,12 +91,12 @@ class Shape:
 
     @property
     def avoids_spot(self) -> bool:
-        """A stateful pod does, unless it has chosen otherwise."""
+        """A stateful pod does, unless it has chosen otherwise. A Namespace's floor is no such choice."""
         rules = self.rules
         if rules.spot:
             return rules.spot != "prefer"
         stateful = bool(self.storage.claims) or self.is_owned_by("StatefulSet")
-        return stateful and "on" not in rules.rebalance and rules.floor is None
+        return stateful and "on" not in rules.rebalance and self.own_rules.floor is None
 
 
 class Pod(NamedTuple):

@@ -12,6 +12,7 @@ from extender.model.selectors import Requirement, Selector
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+DEFAULT_SCHEDULER = "default-scheduler"
 SYSTEM_CRITICAL = 2_000_000_000
 _GANG_LABELS = ("scheduling.x-k8s.io/pod-group", "kueue.x-k8s.io/pod-group-name")
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
@@ -50,7 +51,7 @@ class Spec(NamedTuple):
 
     requests: Resources = Resources()
     scored: Resources = Resources()  # The requests, with a default for each that a container lacks.
-    scheduler: str = "default-scheduler"
+    scheduler: str = DEFAULT_SCHEDULER
     priority: int = 0
     gated: bool = False
     claims_devices: bool = False
@@ -113,7 +114,7 @@ def parse_spec(spec: Json, status: Json, namespace: str, labels: Mapping[str, st
     parsed = Spec(
         requests=requests,
         scored=shared(scored_requests(spec, status, requests)),
-        scheduler=text(spec.get("schedulerName")) or "default-scheduler",
+        scheduler=text(spec.get("schedulerName")) or DEFAULT_SCHEDULER,
         priority=integer(spec.get("priority"), SYSTEM_CRITICAL if critical else 0),
         gated=bool(spec.get("schedulingGates")),
         claims_devices=bool(spec.get("resourceClaims")),

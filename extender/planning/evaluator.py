@@ -184,9 +184,9 @@ class MoveEvaluator:
     def _unmovable(self, pod: Pod, source: NodeInfo, workload: Workload | None) -> Refusal | None:
         inputs, key = self.inputs, (pod.shape, pod.never_started)
         if key not in self._refusals or pod.shape.rules.pinned_by:  # A pin runs out for each pod at its own time.
-            refusal = protection(pod, workload, inputs.settings, inputs.now)
+            refusal = protection(pod, workload, inputs)
             if workload and not refusal:
-                obstacle = workload.template and template_obstacle(workload.template, inputs.settings)
+                obstacle = workload.template and template_obstacle(workload.template)
                 refusal = (Block.FIT_UNKNOWN, obstacle) if obstacle else workload.gone(inputs.catalog)
             self._refusals[key] = refusal
         if source.node.do_not_disrupt and not self._refusals[key]:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from extender.model.pods import Pod
+from extender.planning.adoption import is_adopted, once_adopted
 from extender.planning.evaluator import MoveEvaluator
 from extender.planning.inputs import PlanInput
 from extender.planning.kept_nodes import kept_nodes
@@ -44,7 +45,7 @@ def explain(inputs: PlanInput, pod: Pod) -> Explanation:
 
     if reason := _out_of_the_question(inputs, pod):
         return Explanation(ranked, ruled_out, None, reason)
-    protected = protection(pod, evaluator.model(pod)[1], inputs.settings, inputs.now)
+    protected = protection(pod, evaluator.model(pod)[1], inputs)
     reason = protected[1] if protected else _no_grounds(ranking, ranked, pod)
     # Other moves can open or close the way, so the answer is the whole plan's.
     plan = make_plan(inputs)
@@ -59,6 +60,14 @@ def explain(inputs: PlanInput, pod: Pod) -> Explanation:
     if kept_by and kept_by.pod.uid == pod.uid and cluster.node_infos[pod.node].group.emptying:
         return found._replace(reason=kept_by.reason)
     return found
+
+
+def move_once_adopted(inputs: PlanInput, pod: Pod) -> Move | None:
+    """For a pod that is not ours yet."""
+    adopted = once_adopted(inputs)
+    if adopted is None or not pod.node or is_adopted(inputs, pod) or not is_adopted(adopted, pod):
+        return None
+    return next((move for move in make_plan(adopted).moves if move.pod.uid == pod.uid), None)
 
 
 def _fate_of_node(inputs: PlanInput, plan: Plan, name: str) -> tuple[bool, Stay | None]:

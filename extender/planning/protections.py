@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from extender.model.annotations import REBALANCE
 from extender.model.pods import Pod, Shape
 from extender.model.spec import SYSTEM_CRITICAL
 from extender.model.storage import EmptyDir
+from extender.planning.inputs import PlanInput
+from extender.planning.schedulers import failing_admission, other_scheduler
 from extender.planning.verdicts import Block, Refusal
 from extender.planning.workload import Workload
-from extender.policy.scope import left_alone
+from extender.policy.scope import annotated, left_alone
 from extender.settings import Settings
 
 _OPT_IN = 'annotate it evenkeel/rebalance: "on" to let it move'
@@ -20,7 +23,11 @@ class Subject(NamedTuple):
     shape: Shape
     workload: Workload | None
     never_started: bool
-    settings: Settings
+    inputs: PlanInput
+
+    @property
+    def settings(self) -> Settings:
+        return self.inputs.settings
 
 
 def _out_of_scope(pod: Subject) -> str | None:
@@ -37,15 +44,17 @@ def _node_bound(pod: Subject) -> str | None:
 
 
 def _other_scheduler(pod: Subject) -> str | None:
-    if pod.shape.spec.scheduler in pod.settings.scheduler_names:
-        return None
-    return f"its scheduler, {pod.shape.spec.scheduler}, is not in EVENKEEL_SCHEDULER_NAMES"
+    return other_scheduler(pod.shape, pod.workload, pod.inputs)
+
+
+def _failing_admission(pod: Subject) -> str | None:
+    return failing_admission(pod.shape, pod.workload, pod.inputs)
 
 
 def _marked(pod: Subject) -> str | None:
     if pod.shape.spec.priority >= SYSTEM_CRITICAL:
         return "it is system-critical"
-    return 'it is annotated evenkeel/rebalance: "off"' if "off" in pod.shape.rules.rebalance else None
+    return annotated(pod.shape, REBALANCE, "off") if "off" in pod.shape.rules.rebalance else None
 
 
 def _not_evicted_alone(pod: Subject) -> str | None:
@@ -107,14 +116,15 @@ _PROTECTIONS: tuple[tuple[Block, Callable[[Subject], str | None]], ...] = (
     (Block.OPT_IN, _holds_state),
     (Block.OPT_IN, _holds_files),
     (Block.OPT_IN, _resized),
+    (Block.ADMISSION, _failing_admission),
 )
 
 
-def protection(pod: Pod, workload: Workload | None, settings: Settings, now: float) -> Refusal | None:
-    shape = pod.shape
+def protection(pod: Pod, workload: Workload | None, inputs: PlanInput) -> Refusal | None:
+    shape, now = pod.shape, inputs.now
     if shape.unreadable:
         return Block.FIT_UNKNOWN, "we cannot read it"
-    subject, opted_in = Subject(shape, workload, pod.never_started, settings), "on" in shape.rules.rebalance
+    subject, opted_in = Subject(shape, workload, pod.never_started, inputs), "on" in shape.rules.rebalance
     rules = (entry for entry in _PROTECTIONS if not (opted_in and entry[0] is Block.OPT_IN))
     found = next(((block, reason) for block, rule in rules if (reason := rule(subject))), None)
     # A timed pin runs from the pod's start, which is no later than its becoming Ready.

@@ -8,12 +8,12 @@ import dataclasses
 import functools
 from typing import Any
 
+from extender.model.namespaces import inheriting
 from extender.model.nodes import NodeAffinity
 from extender.model.pods import Shape
 from extender.model.selectors import Selector
 from extender.model.spec import Spec
 from extender.model.workloads import Template
-from extender.settings import Settings
 
 _LISTS = tuple(name for name, default in Spec._field_defaults.items() if default == ())
 
@@ -21,6 +21,8 @@ _LISTS = tuple(name for name, default in Spec._field_defaults.items() if default
 def replacement_shape(shape: Shape, template: Template | None) -> Shape:
     if template is None:
         return shape
+    if shape.declared and shape.defaults:  # The template's annotations win over the Namespace's, as a pod's do.
+        return inheriting(replacement_shape(shape.declared, template), shape.defaults)
     spec = shape.spec if shape.spec is template.spec else _merged(shape.spec, template.spec)
     rules = shape.rules
     if template.rules.cap and template.rules.cap != rules.cap:
@@ -34,16 +36,13 @@ def replacement_shape(shape: Shape, template: Template | None) -> Shape:
     return dataclasses.replace(shape, spec=spec, rules=rules)
 
 
-def template_obstacle(template: Template, settings: Settings) -> str | None:
+def template_obstacle(template: Template) -> str | None:
     if template.node_name:
         return f"its template fixes nodeName to {template.node_name}"
     if template.spec.gated:
         return "its template has scheduling gates, so the replacement would wait"
-    if not template.rules.placement:
+    if template.rules.placement == "off":
         return 'its template is annotated evenkeel/placement: "off"'
-    # A template that names no scheduler may be given ours at admission, as the running pod was.
-    if template.spec.scheduler not in (*settings.scheduler_names, "default-scheduler"):
-        return f"its template names the scheduler {template.spec.scheduler}"
     return None
 
 

@@ -7,8 +7,10 @@ from extender.planning.evaluator import MoveEvaluator
 from extender.planning.inputs import PlanInput
 from extender.planning.prices import is_node_bound
 from extender.planning.risk import Risk, risk
+from extender.planning.schedulers import other_scheduler
 from extender.planning.simulation import Simulation
 from extender.planning.verdicts import Plan
+from extender.planning.workload import Workload
 from extender.policy.fit import Fit
 from extender.policy.ranking import Ranking
 from extender.policy.scope import left_alone
@@ -38,12 +40,13 @@ class Restarts(NamedTuple):
         return [restart for restart in self.elsewhere if restart.target_pool != restart.pool]
 
 
-def restarts(inputs: PlanInput, plan: Plan) -> Restarts:
+def restarts(inputs: PlanInput, plan: Plan, namespace: str | None = None) -> Restarts:
     """Call it with the plan carried out. Pods restart one after another, so that no room is promised twice."""
     cluster, evaluator = inputs.cluster, MoveEvaluator(inputs)
     infos, pool_name = cluster.node_infos, cluster.nodes.kinds.pool_name
     moved, held = {move.pod.uid for move in plan.moves}, {stay.pod.uid for stay in plan.stays}
     pods = [pod for pod in cluster.pods.values() if pod.uid not in moved and _is_placed_again(inputs, pod)]
+    pods = [pod for pod in pods if namespace in (None, pod.shape.namespace)]
     pods.sort(key=lambda pod: (pod.uid not in held, pod.shape.namespace, pod.name))
     elsewhere, unknown = [], 0
     with Simulation(cluster) as simulation:
@@ -63,7 +66,7 @@ def restarts(inputs: PlanInput, plan: Plan) -> Restarts:
                 )
                 simulation.put(model.on(target.node.name))
                 evaluator.full_groups.freed(home.group)
-        afterwards = risk(inputs) if len(pods) <= MOST_PODS else None
+        afterwards = risk(inputs, namespace) if len(pods) <= MOST_PODS else None
     return Restarts(len(pods), min(len(pods), MOST_PODS) - unknown, elsewhere, afterwards)
 
 
@@ -73,6 +76,6 @@ def _is_placed_again(inputs: PlanInput, pod: Pod) -> bool:
         shape.owner is not None
         and pod.node in inputs.cluster.node_infos
         and not (pod.terminating or shape.unreadable or is_node_bound(shape) or shape.is_owned_by("Job"))
-        and shape.spec.scheduler in settings.scheduler_names
+        and other_scheduler(shape, Workload.of(shape.owner, inputs.cluster, inputs.catalog), inputs) is None
         and left_alone(shape, settings.exclude_namespaces) is None
     )

@@ -37,12 +37,14 @@ def workload_name(inputs: PlanInput, pod: Pod) -> WorkloadName:
     return WorkloadName(shape.namespace, top.name, top.kind)
 
 
-def risk(inputs: PlanInput) -> Risk:
+def risk(inputs: PlanInput, namespace: str | None = None) -> Risk:
+    """In one namespace, or in all."""
     cluster = inputs.cluster
     placed: dict[WorkloadName, list[str]] = {}  # The node of each replica. A rollout's revisions count as one.
     for replicas in cluster.owners.values():
         shape = next(iter(replicas.shapes))
-        if replicas.by_node and not (is_node_bound(shape) or shape.is_owned_by("Job")):
+        runs_on = replicas.by_node and not (is_node_bound(shape) or shape.is_owned_by("Job"))
+        if runs_on and namespace in (None, shape.namespace):
             nodes = placed.setdefault(workload_name(inputs, next(iter(cluster.pods_shaped(shape)))), [])
             for node, count in replicas.by_node.items():
                 nodes += [node] * count

@@ -53,6 +53,7 @@ class Block(StrEnum):
     SUSPECT_NODE = "suspect-node"
     CLOCK_AHEAD = "clock-ahead"
     AUTOSCALER = "autoscaler"
+    ADMISSION = "admission"
 
 
 # These usually lift by themselves.

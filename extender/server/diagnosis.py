@@ -13,7 +13,7 @@ from extender.state.store import Store
 
 log = logging.getLogger(__name__)
 
-CHECKS = ("empty-pool", "never-called", "full-nodes", "overruled", "sampled")
+CHECKS = ("empty-pool", "never-called", "full-nodes", "overruled", "sampled", "opt-in")
 _CALL_EXPECTED_WITHIN = 300.0
 _SMALLEST_SAMPLE = 100  # The scheduler never samples fewer nodes than this.
 _ANNOTATIONS_KEPT = 100
@@ -24,6 +24,7 @@ class Diagnosis:
         self.last_call = 0.0  # Seconds since the epoch.
         self.findings: dict[str, str] = {}
         self.bad_annotations: dict[str, None] = {}  # The latest, oldest first.
+        self.bad_namespaces: list[str] = []  # What is wrong on Namespaces now.
         self._store, self._settings = store, settings
         self._started = monotonic()
         self._full_nodes = False
@@ -57,7 +58,9 @@ class Diagnosis:
             "sampled": "the scheduler shows us only a sample of the nodes; set percentageOfNodesToScore: 100"
             if self._rotations >= 3
             else None,
+            "opt-in": self._failing_opt_in(),
         }
+        self._review_namespaces()
         self.findings = {check: message for check, message in found.items() if message}
         now = monotonic()
         for check in CHECKS:
@@ -71,6 +74,22 @@ class Diagnosis:
     def _empty_pools(self) -> str | None:
         nodes = self._store.cluster.nodes
         return self._settings.empty_pools(group.pool for group in nodes.groups()) if nodes.node_infos else None
+
+    def _review_namespaces(self) -> None:
+        namespaces, told = self._store.cluster.namespaces, set(self.bad_namespaces)
+        self.bad_namespaces = [f"the Namespace {name}: {p}" for name, each in namespaces.items() for p in each.problems]
+        for problem in self.bad_namespaces:
+            if problem not in told:
+                metrics.BAD_ANNOTATIONS.inc()
+                log.warning(f"bad annotation on {problem}")
+
+    def _failing_opt_in(self) -> str | None:
+        settings = self._settings
+        failure = self._store.catalog.admissions.failure(time(), settings.never_opted_in)
+        if not (failure and settings.namespace_opt_in):
+            return None
+        hint = "the webhook's certificate, and that the API server can reach its port"
+        return f"{failure}; check {hint if settings.webhook_listen else 'the admission policy evenkeel-opt-in'}"
 
     def _overruled(self) -> str | None:
         recent = self._store.assumptions.overruled

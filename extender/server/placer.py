@@ -20,8 +20,10 @@ class Placer:
         self._cluster, self._assumptions, self._health = store.cluster, store.assumptions, store.health
         self._settings = settings
 
-    def minds(self, pod: Pod) -> bool:
-        return left_alone(pod.shape, self._settings.exclude_namespaces) is None
+    def ours(self, pod: Pod) -> Pod | None:
+        """The pod of a request with its Namespace's defaults, unless it is not ours to place."""
+        pod = self._cluster.with_defaults(pod)
+        return None if left_alone(pod.shape, self._settings.exclude_namespaces) else pod
 
     def has_seen(self, pod: Pod, names: Iterable[str]) -> bool:
         """Whether the watches have shown these nodes and the pod, and so all that happened to pods before it."""

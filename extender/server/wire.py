@@ -1,11 +1,11 @@
-"""The extender protocol: bytes in, values out, and back."""
+"""The extender and admission protocols: bytes in, values out, and back."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import orjson
 
-from extender.model.fields import BadObject, Json
+from extender.model.fields import BadObject, Json, parser
 from extender.model.pods import Pod, parse_pod
 
 TOP_SCORE = 10
@@ -82,6 +82,27 @@ def parse_preemption(body: bytes) -> tuple[Pod | None, dict[str, Victims]]:
     return _pod(fields, len(body))[0], victims
 
 
+def parse_review(body: bytes) -> Json:
+    """The request of an AdmissionReview."""
+    request = _decode(body, "an AdmissionReview").get("request")
+    if not isinstance(request, dict) or not isinstance(request.get("uid"), str) or len(request["uid"]) > MAX_NAME:
+        raise BadRequest("the request is not an AdmissionReview with a request.uid")
+    return request
+
+
+@parser
+def pod_being_created(request: Json) -> Pod | None:
+    """None if the review is of something else. The pod may have no name yet, and its namespace is the request's."""
+    kind = request["kind"]
+    if (request["operation"], kind.get("group") or "", kind["kind"]) != ("CREATE", "", "Pod"):
+        return None
+    raw = request["object"]
+    if request.get("subResource") or not isinstance(raw.get("spec"), dict):
+        return None
+    meta = {**(raw.get("metadata") or {}), "name": "", "uid": "new", "namespace": request["namespace"]}
+    return parse_pod({"metadata": meta, "spec": raw["spec"]})
+
+
 def filter_reply(args: ExtenderArgs, passed: list[str], refused: Mapping[str, str]) -> bytes:
     reply: Json = {"Nodes": None, "NodeNames": passed, "FailedNodes": {}}
     if args.nodes is not None:
@@ -118,7 +139,7 @@ def preempt_reply(victims: Mapping[str, Victims]) -> bytes:
     return orjson.dumps({"NodeNameToMetaVictims": kept})
 
 
-def _decode(body: bytes) -> Json:
+def _decode(body: bytes, expected: str = "Pod and NodeNames") -> Json:
     if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
         raise BadRequest(f"the request holds more than {MAX_VALUES:,} JSON values", 413)
     try:
@@ -126,7 +147,7 @@ def _decode(body: bytes) -> Json:
     except orjson.JSONDecodeError as error:
         raise BadRequest(f"the request is not valid JSON: {error.msg} at character {error.pos}") from None
     if not isinstance(request, dict):
-        raise BadRequest("the request must be a JSON object with Pod and NodeNames")
+        raise BadRequest(f"the request must be a JSON object with {expected}")
     return _fold(request)
 
 

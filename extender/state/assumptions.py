@@ -89,6 +89,12 @@ class Assumptions:
             pod = pod.on(assumption.node)
         self._cluster.put_pod(pod)
 
+    def reshape(self, pod: Pod) -> None:
+        """Replaces a pod of the cluster with one that differs only in its shape. An assumption about it stays."""
+        if pod.uid in self._watched:
+            self._watched[pod.uid] = self._cluster.with_defaults(self._watched[pod.uid])
+        self._cluster.put_pod(pod)
+
     def forget(self, uid: str) -> None:
         self.drop(uid)
         self._tries.pop(uid, None)

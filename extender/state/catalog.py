@@ -10,6 +10,7 @@ from extender.model.kinds import Kind
 from extender.model.pods import TEMPLATE_HASH
 from extender.model.volumes import Claim, Volume
 from extender.model.workloads import Budget, Controller, Service
+from extender.state.admissions import Admissions
 from extender.state.labels import SelectorIndex
 
 PARSERS: dict[Kind, Callable[[Json], Any]] = {
@@ -35,6 +36,7 @@ class Catalog:
         self.adopters: SelectorIndex[Controller] = SelectorIndex()  # Those that could adopt a pod without our hash.
         self.known: set[Kind] = set()  # The kinds of which we have all objects. Of the others, absence proves nothing.
         self.odd: set[tuple[Kind, str]] = set()  # Objects that we could not read.
+        self.admissions = Admissions()
         self._revisions: dict[str, tuple[str, ...]] = {}
 
     def controller(self, owner: Owner | None) -> Controller | None:

@@ -7,6 +7,7 @@ owner and its node name at once, and for a zone, a pool and room as soon as the 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from extender.model.namespaces import Namespace, with_defaults
 from extender.model.nodes import Node
 from extender.model.pods import Pod, Shape
 from extender.model.selectors import Selector
@@ -45,7 +46,7 @@ class Cluster:
         self.bare: dict[str, Pod] = {}  # With no controller.
         self.released: dict[str, Pod] = {}  # By an open surge move.
         self.replicas_by_pool: Counter[int] = Counter()
-        self.namespace_labels: dict[str, dict[str, str]] = {}
+        self.namespaces: dict[str, Namespace] = {}
         self._by_shape: dict[Shape, dict[str, Pod]] = {}
         self._by_namespace: dict[str, ShapeIndex] = {}
         self._required_terms: SelectorIndex[tuple[Shape, PodTerm]] = SelectorIndex()
@@ -89,6 +90,14 @@ class Cluster:
         self.nodes.kinds = kinds
         for info in node_infos:
             self.put_node(info.node, info.suspicion)
+
+    def with_defaults(self, pod: Pod) -> Pod:
+        """A pod that has just been parsed, as it is kept here: with its Namespace's defaults among its rules."""
+        return with_defaults(pod, self.namespaces.get(pod.shape.namespace))
+
+    def pods_in(self, namespace: str) -> list[Pod]:
+        shapes = self._by_namespace[namespace].shapes if namespace in self._by_namespace else ()
+        return [pod for shape in shapes for pod in self.pods_shaped(shape)]
 
     def pods_shaped(self, shape: Shape) -> Iterable[Pod]:
         return self._by_shape[shape].values()
@@ -141,7 +150,8 @@ class Cluster:
     def covers(self, term: PodTerm, namespace: str) -> bool:
         if namespace in term.namespaces:
             return True
-        labels = self.namespace_labels.get(namespace) or {NAMESPACE_NAME: namespace}
+        known = self.namespaces.get(namespace)
+        labels = known.labels if known and known.labels else {NAMESPACE_NAME: namespace}
         return term.namespace_selector is not None and term.namespace_selector.matches(labels)
 
     def selects(self, term: PodTerm, shape: Shape) -> bool:

@@ -28,16 +28,22 @@ class Freshness:
     def __init__(self, sources: Sequence[Source]) -> None:
         self.sources = sources
         self._essential = [source for source in sources if source.kind in (kinds.POD, kinds.NODE)]
+        self._namespaces = [source for source in sources if source.kind is kinds.NAMESPACE]
 
     @property
     def good_for_placing(self) -> bool:
-        return all(source.synced and source.staleness < GIVE_UP_AFTER for source in self._essential)
+        current = all(source.synced and source.staleness < GIVE_UP_AFTER for source in self._essential)
+        return current and not self._unlisted_namespaces()
 
     def stale_reason(self, *, placing: bool = False) -> str | None:
         """Why nothing may be evicted on the strength of this cache. With `placing`, why it is not ready."""
-        for source in self._essential if placing else self.sources:
+        for source in self._essential + self._unlisted_namespaces() if placing else self.sources:
             optional = source.kind is kinds.NAMESPACE and not source.synced and source.problem
             if source.staleness and not optional:
                 state = "is stale" if source.synced else "has not synced"
                 return f"the cache of {source.kind.plural} {state}" + (f": {source.problem}" if source.problem else "")
         return None
+
+    def _unlisted_namespaces(self) -> list[Source]:
+        """They hold pods' defaults, so we wait for them. But an install that may not list them does without."""
+        return [source for source in self._namespaces if not (source.synced or source.problem)]

@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from extender.model import kinds
-from extender.model.fields import BadObject, Json, identity, namespace_of, parser, text, text_map
+from extender.model.fields import BadObject, Json, identity, namespace_of, parser, text
 from extender.model.kinds import Kind
+from extender.model.namespaces import NO_DEFAULTS, Namespace, parse_namespace
 from extender.model.nodes import Node, parse_node
 from extender.model.pods import Pod, parse_pod, parse_rejected_pod, unreadable_pod
 from extender.state.assumptions import Assumptions
@@ -23,6 +24,7 @@ class Changes:
     notify: Callable[[], None] = lambda: None
     pods: set[str] = field(default_factory=set)
     nodes: set[str] = field(default_factory=set)
+    namespaces: set[str] = field(default_factory=set)
     others: bool = False
     # Nodes that an autoscaler has begun to drain, with the CPU that was requested there. They may be gone by now.
     scaled_down: dict[str, int] = field(default_factory=dict)
@@ -43,15 +45,17 @@ class Store:
         """Add or update an object. An odd one raises `BadObject`, after the safest reading of it has been stored."""
         try:
             if kind is kinds.POD:
-                pod = parse_pod(raw)
-                self._put_pod(pod.uid if pod else key_of(kind, raw), pod)
-                if pod is None:
+                if pod := parse_pod(raw):
+                    self._note_admission(pod := self.cluster.with_defaults(pod), now)
+                    self._put_pod(pod.uid, pod)
+                else:
+                    self._put_pod(key_of(kind, raw), None)
                     self._note_finished(raw)
             elif kind is kinds.NODE:
                 node = parse_node(raw)
                 self._put_node(node.name, node, now)
             elif kind is kinds.NAMESPACE:
-                self._put_namespace(key_of(kind, raw), _labels(raw))
+                self._put_namespace(key_of(kind, raw), parse_namespace(raw))
             else:
                 self._put_other(kind, key_of(kind, raw), PARSERS[kind](raw))
         except BadObject:
@@ -77,7 +81,7 @@ class Store:
         if kind is kinds.NODE:
             return set(self.cluster.node_infos)
         if kind is kinds.NAMESPACE:
-            return set(self.cluster.namespace_labels)
+            return set(self.cluster.namespaces)
         return set(self.catalog.tables[kind]) | {key for odd_kind, key in self.catalog.odd if odd_kind is kind}
 
     def size(self, kind: Kind) -> int:
@@ -86,7 +90,7 @@ class Store:
             return len(self.cluster.pods) - sum(assumptions.watched(uid) is None for uid in assumptions.open)
         if kind is kinds.NODE:
             return len(self.cluster.node_infos)
-        return len(self.cluster.namespace_labels if kind is kinds.NAMESPACE else self.catalog.tables[kind])
+        return len(self.cluster.namespaces if kind is kinds.NAMESPACE else self.catalog.tables[kind])
 
     def _salvage(self, kind: Kind, raw: Json) -> None:
         try:
@@ -112,6 +116,14 @@ class Store:
         if self.changes:
             self.changes.pods.add(uid)
             self.changes.notify()
+
+    def _note_admission(self, pod: Pod, now: float) -> None:
+        is_new = not pod.node and kinds.POD in self.catalog.known and self.assumptions.watched(pod.uid) is None
+        namespace = self.cluster.namespaces.get(pod.shape.namespace) if is_new else None
+        if namespace and namespace.opted_in:
+            controller = self.catalog.controller(pod.shape.owner)
+            if self.catalog.admissions.observe(pod, controller and controller.template, now):
+                self._note_other()
 
     def _note_finished(self, raw: Json) -> None:
         with suppress(BadObject):  # Whatever it is, it holds no room.
@@ -141,13 +153,25 @@ class Store:
             self.changes.nodes.add(name)
             self.changes.notify()
 
-    def _put_namespace(self, name: str, labels: dict[str, str] | None) -> None:
-        if self.cluster.namespace_labels.get(name) != labels:
-            if labels is None:
-                del self.cluster.namespace_labels[name]
-            else:
-                self.cluster.namespace_labels[name] = labels
-            self._note_other()
+    def _put_namespace(self, name: str, namespace: Namespace | None) -> None:
+        cluster = self.cluster
+        old = cluster.namespaces.get(name)
+        if old == namespace:
+            return
+        if namespace is None:
+            del cluster.namespaces[name]
+        else:
+            cluster.namespaces[name] = namespace
+        if (old.defaults if old else NO_DEFAULTS) != (namespace.defaults if namespace else NO_DEFAULTS):
+            for pod in cluster.pods_in(name):
+                self.assumptions.reshape(cluster.with_defaults(pod))
+                if self.changes:
+                    self.changes.pods.add(pod.uid)
+        if not (namespace and namespace.opted_in):
+            self.catalog.admissions.forget(name)
+        if self.changes:
+            self.changes.namespaces.add(name)
+        self._note_other()
 
     def _put_other(self, kind: Kind, key: str, record: object) -> None:
         self.catalog.odd.discard((kind, key))
@@ -168,8 +192,3 @@ def key_of(kind: Kind, raw: Json) -> str:
     if kind in (kinds.NODE, kinds.NAMESPACE, kinds.VOLUME, kinds.CSI_NODE):
         return text(meta["name"])
     return f"{namespace_of(meta)}/{text(meta['name'])}"
-
-
-@parser
-def _labels(raw: Json) -> dict[str, str]:
-    return text_map(raw["metadata"].get("labels"))

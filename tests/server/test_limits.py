@@ -9,7 +9,7 @@ import pytest
 from bench.synthetic.fleet import Fleet
 from bench.synthetic.objects import of_machine
 from extender.sandbox import until
-from extender.server import verbs, wire
+from extender.server import calls, wire
 from extender.state import assumptions
 from tests.server.process import serving
 from tests.server.rig import replica, request_head, status_of
@@ -80,14 +80,14 @@ async def test_stalled_clients_hold_nobody_up(caller):
 
 
 async def test_a_body_that_never_arrives_is_given_up_on(caller, monkeypatch):
-    monkeypatch.setattr(verbs, "READ_TIMEOUT", 0.05)
+    monkeypatch.setattr(calls, "READ_TIMEOUT", 0.05)
     reader, _ = await caller.send(request_head("filter", 100) + b"{")
     assert await status_of(reader) == 408
 
 
 @pytest.fixture
-def little_room(monkeypatch):
-    monkeypatch.setattr(verbs, "_BUFFERED_AT_MOST", 12 * 2**20)
+def little_room(service, monkeypatch):
+    monkeypatch.setattr(service.verbs._calls, "_room", 12 * 2**20)
     padded = {"metadata": {"name": "s1"}, "padding": "x" * 10 * 2**20}
     return orjson.dumps({"Pod": replica("web"), "Nodes": {"items": [padded]}})
 
@@ -104,7 +104,7 @@ async def large_request_gets(caller, body, expected):
 
 async def test_half_sent_requests_share_bounded_room_and_the_schedulers_are_still_served(service, caller, little_room):
     _, stalled = await caller.send(request_head("filter", len(little_room)) + little_room[:-1])
-    await until(lambda: service.verbs._buffered == len(little_room) - 1)
+    await until(lambda: service.verbs._calls._buffered == len(little_room) - 1)
     await large_request_gets(caller, little_room, 429)
     assert await caller.scores(replica("web"), ["d1", "s1"]) == {"d1": 0, "s1": 10}
     stalled.transport.abort()
@@ -112,7 +112,7 @@ async def test_half_sent_requests_share_bounded_room_and_the_schedulers_are_stil
 
 
 async def test_a_large_reply_that_nobody_reads_takes_that_room_and_is_dropped(caller, little_room, monkeypatch):
-    monkeypatch.setattr(verbs, "READ_TIMEOUT", 1.0)
+    monkeypatch.setattr(calls, "READ_TIMEOUT", 1.0)
     reader, _ = await caller.send(request_head("filter", len(little_room)) + little_room)
     assert await status_of(reader) == 200
     await large_request_gets(caller, little_room, 429)

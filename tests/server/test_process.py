@@ -14,7 +14,7 @@ from extender.sandbox import until
 from extender.sandbox.processes import free_port
 from extender.sandbox.service import COMMAND, environment
 from extender.server.listener import listening
-from extender.server.tls import MutualTls
+from extender.server.tls import mutual_tls
 from tests.server.process import TOKEN, serving
 from tests.server.rig import Caller, replica, request_head, status_of
 
@@ -78,7 +78,7 @@ def test_a_misspelt_name_gets_the_nearest_real_one(wrong, right):
 def test_a_key_given_in_place_of_its_path_is_not_repeated():
     pem = "-----BEGIN PRIVATE KEY-----\nc2VjcmV0\n-----END PRIVATE KEY-----"
     with pytest.raises(SettingsError, match="EVENKEEL_TLS_KEY_FILE") as refusal:
-        MutualTls(settings.load({name: pem for name in settings.VARIABLES if "_TLS_" in name}))
+        mutual_tls(settings.load({name: pem for name in settings.VARIABLES if "_TLS_" in name}))
     assert "c2VjcmV0" not in str(refusal.value)
 
 

@@ -89,9 +89,9 @@ class Replica:
         self._tasks = [world.spawn(rebalancer.run()), world.spawn(world.every(_UPKEEP, self._upkeep))]
 
     def place(self, raw, names):
-        if not self._freshness.good_for_placing:
+        pod, now = self._placer.ours(parse_pod(raw)), self._world.now
+        if pod is None or not self._freshness.good_for_placing:
             return None
-        pod, now = parse_pod(raw), self._world.now
         names, _ = self._placer.filter(pod, names, now)
         return names[0] if len(names) == 1 else self._placer.prioritize(pod, names, now)
 

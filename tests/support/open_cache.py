@@ -60,7 +60,7 @@ async def cache_is_true(cluster, evenkeel=None, timeout=40):
 def _contents(store):
     cluster = store.cluster
     entries = {f"pod {pod.key} {uid}": pod for uid, pod in cluster.pods.items()}
-    entries |= {f"namespace {name}": labels for name, labels in cluster.namespace_labels.items()}
+    entries |= {f"namespace {name}": each for name, each in cluster.namespaces.items()}
     for name, host in cluster.node_infos.items():
         pods = {pod.uid for pod in host.pods}
         entries[f"node {name}"] = host.node, host.group.traits, pods, host.cpu, host.memory, host.terminating

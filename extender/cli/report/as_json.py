@@ -5,26 +5,16 @@ from extender.model.fields import Json
 from extender.planning.risk import Risk
 from extender.planning.savings import Bill, PricedNode, Savings, cost_of
 from extender.planning.summary import Summary
+from extender.planning.verdicts import Move
 
 
 def as_json(report: Report) -> Json:
-    seen, plan, savings, restarts = report.seen, report.plan, report.savings, report.restarts
+    seen, savings, restarts, adoption = report.seen, report.savings, report.restarts, report.adoption
     return {
-        "moves": [
-            {
-                "pod": move.pod.key,
-                "from": move.pod.node,
-                "to": move.target,
-                "reason": move.reason,
-                "code": move.motive,
-                "surge": move.surge,
-                "toNewNode": move.target in savings.new,
-            }
-            for move in plan.moves
-        ],
+        "moves": [_move(move, savings) for move in report.moves],
         "stays": [
             {"pod": stay.pod.key, "node": stay.pod.node, "reason": stay.reason, "code": stay.block}
-            for stay in sorted(plan.stays, key=lambda stay: stay.pod.key)
+            for stay in sorted(report.stays, key=lambda stay: stay.pod.key)
         ],
         "before": _stage(report.summaries[0], savings.before, report.risks[0]),
         "after": _stage(report.summaries[1], savings.after, report.risks[1]),
@@ -55,9 +45,26 @@ def as_json(report: Report) -> Json:
             ],
             "risk": restarts.risk and _risk(restarts.risk),
         },
+        "asIfAdopted": seen.as_if_adopted,
+        "onceAdopted": adoption
+        and {"moves": [_move(move, adoption.savings) for move in adoption.moves], "saving": _saving(adoption.savings)},
+        "namespace": report.namespace,
+        "waits": seen.waits,
         "settings": seen.inputs.settings.for_plans,
         "settingsFrom": seen.settings_from,
         "notes": seen.notes,
+    }
+
+
+def _move(move: Move, savings: Savings) -> Json:
+    return {
+        "pod": move.pod.key,
+        "from": move.pod.node,
+        "to": move.target,
+        "reason": move.reason,
+        "code": move.motive,
+        "surge": move.surge,
+        "toNewNode": move.target in savings.new,
     }
 
 

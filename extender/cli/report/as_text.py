@@ -33,6 +33,8 @@ def _print_overview(report: Report) -> None:
     say(overview.source(report) + " See the notes at the end." * bool(notes))
     say()
     say(overview.headline(report))
+    for line in overview.scope(report):
+        say(f"  {line}")
     table(("", "NOW", "AFTER", "SAVED"), overview.cost_rows(report), numbers=(1, 2, 3))
     for caveat in overview.caveats(report):
         say(f"  {caveat}")

@@ -1,5 +1,6 @@
 """Plans, and gathers every figure that is shown about the plan."""
 
+import difflib
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
@@ -8,6 +9,9 @@ from typing import NamedTuple
 
 from extender.cli.output import Progress
 from extender.cli.snapshot import Snapshot
+from extender.errors import UserError
+from extender.model.pods import Pod
+from extender.planning.adoption import is_adopted, once_adopted
 from extender.planning.inputs import PlanInput
 from extender.planning.kept_nodes import KeptNode, kept_nodes
 from extender.planning.planner import Planner
@@ -17,8 +21,10 @@ from extender.planning.risk import Risk, risk
 from extender.planning.savings import Savings, bill, saving, savings_since
 from extender.planning.simulation import carried_out
 from extender.planning.summary import Summary, summarise
-from extender.planning.verdicts import Plan
+from extender.planning.verdicts import Move, Plan, Stay
 from extender.planning.what_if import Changes, WhatIf, further_settings, what_if
+from extender.state.cluster import Cluster
+from extender.text import printable
 
 
 class Option(NamedTuple):
@@ -27,6 +33,13 @@ class Option(NamedTuple):
     changes: Changes
     outcome: WhatIf | None
     saves_more: Price  # Than the plan does.
+
+
+class Adoption(NamedTuple):
+    """The plan that there would be with every workload adopted."""
+
+    moves: list[Move]  # Those of pods that are not ours yet.
+    savings: Savings
 
 
 @dataclass(frozen=True)
@@ -41,23 +54,36 @@ class Report:
     risks: tuple[Risk, Risk]
     summaries: tuple[Summary, Summary]
     restarts: Restarts
+    adoption: Adoption | None  # None if it would bring no move.
+    namespace: str | None  # The only one whose pods are listed.
+
+    def shows(self, pod: Pod) -> bool:
+        return self.namespace in (None, pod.shape.namespace)
+
+    @property
+    def moves(self) -> list[Move]:
+        return [move for move in self.plan.moves if self.shows(move.pod)]
+
+    @property
+    def stays(self) -> list[Stay]:
+        return [stay for stay in self.plan.stays if self.shows(stay.pod)]
 
 
-def gather(seen: Snapshot, what_if_time: float) -> Report:
-    inputs, progress, began = seen.inputs, Progress(), monotonic()
-    planner = Planner(inputs)
-    for _ in islice(planner.steps(), 0, None, 1000):
-        progress(f"Planning: {len(planner.plan.moves):,} moves so far")
-    plan, a_plan_takes = planner.plan, monotonic() - began
+def gather(seen: Snapshot, what_if_time: float, namespace: str | None = None) -> Report:
+    inputs, progress, began, namespace = seen.inputs, Progress(), monotonic(), namespace or None
+    if namespace:
+        _check_namespace(inputs.cluster, namespace)
+    plan = _plan(inputs, progress, "Planning")
+    a_plan_takes = monotonic() - began
     bill_before, risk_before, summary_before = (
         bill(inputs.cluster, inputs.settings),
-        risk(inputs),
+        risk(inputs, namespace),
         summarise(inputs.cluster),
     )
     with carried_out(inputs, plan) as cluster:
         savings = savings_since(bill_before, inputs, plan)
-        risks, summaries = (risk_before, risk(inputs)), (summary_before, summarise(cluster))
-        kept, landings = kept_nodes(inputs, plan, savings.after.nodes.values()), restarts(inputs, plan)
+        risks, summaries = (risk_before, risk(inputs, namespace)), (summary_before, summarise(cluster))
+        kept, landings = kept_nodes(inputs, plan, savings.after.nodes.values()), restarts(inputs, plan, namespace)
 
     deadline, options = monotonic() + what_if_time, []
     # The most telling goes first, which is all of them together.
@@ -65,7 +91,31 @@ def gather(seen: Snapshot, what_if_time: float) -> Report:
         outcome = _until(deadline, inputs, changes, progress) if monotonic() + a_plan_takes < deadline else None
         options.append(Option(changes, outcome, saving(savings.after, outcome.savings.after) if outcome else Price()))
     options.sort(key=lambda option: len(option.changes))
-    return Report(seen, plan, savings, kept, options, risks, summaries, landings)
+    adoption = _adoption(inputs, progress, namespace)
+    return Report(seen, plan, savings, kept, options, risks, summaries, landings, adoption, namespace)
+
+
+def _check_namespace(cluster: Cluster, name: str) -> None:
+    known = {pod.shape.namespace for pod in cluster.pods.values()}.union(cluster.namespaces)
+    if name not in known:
+        hint = "".join(f"; did you mean {nearest}?" for nearest in difflib.get_close_matches(name, known, 1))
+        raise UserError(printable(f"namespace {name} not found{hint}"))
+
+
+def _plan(inputs: PlanInput, progress: Progress, doing: str) -> Plan:
+    planner = Planner(inputs)
+    for _ in islice(planner.steps(), 0, None, 1000):
+        progress(f"{doing}: {len(planner.plan.moves):,} moves so far")
+    return planner.plan
+
+
+def _adoption(inputs: PlanInput, progress: Progress, namespace: str | None) -> Adoption | None:
+    if (adopted := once_adopted(inputs)) is None:
+        return None
+    plan, before = _plan(adopted, progress, "Planning as if all were adopted"), bill(inputs.cluster, inputs.settings)
+    moves = [m for m in plan.moves if namespace in (None, m.pod.shape.namespace) and not is_adopted(inputs, m.pod)]
+    with carried_out(adopted, plan):
+        return Adoption(moves, savings_since(before, adopted, plan)) if moves else None
 
 
 def _until(deadline: float, inputs: PlanInput, changes: Changes, progress: Progress) -> WhatIf | None:

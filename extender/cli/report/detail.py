@@ -15,7 +15,7 @@ _NODES_WIDTH = 40
 class Line(NamedTuple):
     """One move, or the pods of a workload of which the same is to be said."""
 
-    verb: str  # `moves`, `stays` or `restart`.
+    verb: str  # `moves`, `once adopted`, `stays` or `restart`.
     pods: str
     where: str
     reason: str
@@ -23,15 +23,17 @@ class Line(NamedTuple):
 
 def by_workload(report: Report) -> dict[WorkloadName, list[Line]]:
     """Those with moves come first. DaemonSets and static pods are left out."""
-    inputs, new = report.seen.inputs, report.savings.new
+    inputs, adoption = report.seen.inputs, report.adoption
     lines: dict[WorkloadName, list[Line]] = {}
-    for move in report.plan.moves:
-        route = f"{move.pod.node} -> {move.target}{' (to be added)' * (move.target in new)}"
-        line = Line("moves", move.pod.name, route, move.reason + " (replacement first)" * move.surge)
-        lines.setdefault(workload_name(inputs, move.pod), []).append(line)
+    plans = [("moves", report.moves, report.savings), *([("once adopted", *adoption)] if adoption else ())]
+    for verb, moves, savings in plans:
+        for move in moves:
+            route = f"{move.pod.node} -> {move.target}{' (to be added)' * (move.target in savings.new)}"
+            line = Line(verb, move.pod.name, route, move.reason + " (replacement first)" * move.surge)
+            lines.setdefault(workload_name(inputs, move.pod), []).append(line)
     moving = set(lines)
 
-    remarks = [(stay.pod, "stays", stay.reason) for stay in report.plan.stays if not is_node_bound(stay.pod.shape)]
+    remarks = [(stay.pod, "stays", stay.reason) for stay in report.stays if not is_node_bound(stay.pod.shape)]
     for restart in report.restarts.to_other_pools:
         fate = f"land in {restart.target_pool}" if restart.target else "fit on no node"
         remarks.append((restart.pod, "restart", f"at its next restart it would {fate}"))

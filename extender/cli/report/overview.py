@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from extender.cli.report.contents import Option, Report
+from extender.cli.report.contents import Adoption, Option, Report
 from extender.planning.kept_nodes import KeptNode, by_cause
 from extender.planning.prices import Price
-from extender.planning.savings import PricedNode, cost_of
+from extender.planning.savings import PricedNode, Savings, cost_of
 
 Row = tuple[str, ...]
 CAUSES_SHOWN = 6
@@ -42,13 +42,42 @@ def source(report: Report) -> str:
 
 
 def headline(report: Report) -> str:
-    saved, cost, moves = report.savings.saved, report.savings.before.cost.hourly, len(report.plan.moves)
+    moves = len(report.plan.moves)
+    if report.adoption and not moves:
+        return f"Nothing moves until it is adopted. {_once_adopted(report.adoption, report.namespace)}"
     lead = f"With {many(moves, 'move')}," if moves else "No pod would move, and"
+    return f"{lead} {_bill(report.savings)}"
+
+
+def scope(report: Report) -> list[str]:
+    """What the headline is true of."""
+    seen, adoption, said = report.seen, report.adoption, []
+    if report.namespace:
+        moves = f"{len(report.moves):,} of the moves {'is' if len(report.moves) == 1 else 'are'}"
+        said.append(f"{moves} in {report.namespace}. Pods and risks are shown for it alone, and costs for the cluster.")
+    if seen.as_if_adopted:
+        said.append("This is what adoption would bring: it takes every workload of the default scheduler for ours.")
+    if adoption and report.plan.moves:
+        said.append(_once_adopted(adoption, report.namespace))
+    if adoption:
+        said.append("The tables are for what is adopted now. --adopted gives them for all workloads.")
+    if seen.inputs.settings.rebalance == "dry-run":
+        said.append("A dry run moves nothing, but placement is live: new pods that get our scheduler are placed by us.")
+    return said + [f"No move starts now: {why}." for why in seen.waits]
+
+
+def _once_adopted(adoption: Adoption, namespace: str | None) -> str:
+    moves = many(len(adoption.moves), "more move") + f" in {namespace}" * bool(namespace)
+    return f"With all workloads adopted: {moves}, and {_bill(adoption.savings)}"
+
+
+def _bill(savings: Savings) -> str:
+    saved, cost = savings.saved, savings.before.cost.hourly
     if not saved.hourly:
-        return f"{lead} the bill stays the same."
+        return "the bill stays the same."
     change = "falls" if saved.hourly > 0 else "rises"
     share = f" ({abs(saved.hourly) / cost:.0%})" if cost else ""
-    return f"{lead} the bill {change} by {monthly(saved._replace(hourly=abs(saved.hourly)))} a month{share}."
+    return f"the bill {change} by {monthly(saved._replace(hourly=abs(saved.hourly)))} a month{share}."
 
 
 def cost_rows(report: Report) -> list[Row]:
@@ -66,6 +95,7 @@ def cost_rows(report: Report) -> list[Row]:
 def caveats(report: Report) -> list[str]:
     savings, said = report.savings, []
     bills = [savings.before, savings.after, *(each.outcome.savings.after for each in report.options if each.outcome)]
+    bills += [report.adoption.savings.after] if report.adoption else []
     if any(bill.cost.estimated for bill in bills) or cost_of(savings.idle).estimated:
         said.append(
             "~ marks an estimate from a node's size, in US dollars. EVENKEEL_PRICES names a file of real prices."

@@ -28,6 +28,8 @@ class Agenda:
         self.released: list[Pod] = []  # By a surge move that this replica does not follow.
         self.moves: list[Move] = []
         self.move_count = 0
+        self.once_adopted: list[Move] = []
+        self.once_adopted_count = 0
         self.recent: list[MoveEvent] = []
         self.stays: list[Staying] = []
         self.blocks: Counter[Block] = Counter()
@@ -51,6 +53,12 @@ class Agenda:
                 self.move_count += 1
                 if len(self.moves) < LINES:
                     self.moves.append(move)
+            yield
+        for move in status.once_adopted:
+            if self._keeps(move.pod.key, move.pod.node, move.target):
+                self.once_adopted_count += 1
+                if len(self.once_adopted) < LINES:
+                    self.once_adopted.append(move)
             yield
         by_block: dict[Block, dict[object, Staying]] = {}
         for stay in plan.stays:

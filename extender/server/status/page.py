@@ -117,6 +117,7 @@ class StatusPage:
             last_call=diagnosis.last_call,
             suspects=sorted(store.health.suspects.items())[:PROBLEMS_SHOWN],
             findings=diagnosis.findings,
+            bad_namespaces=diagnosis.bad_namespaces[:PROBLEMS_SHOWN],
             earlier_annotations=earlier[-PROBLEMS_SHOWN:],
             placing=freshness.good_for_placing,
             stale_reason=freshness.stale_reason(),

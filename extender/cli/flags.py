@@ -1,0 +1,40 @@
+"""Flags that several commands share. Those that choose a cluster are as kubectl has them."""
+
+import argparse
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING
+
+from extender.model.units import parse_duration
+
+if TYPE_CHECKING:
+    from extender.kube.client import Client
+
+_FLAGS = ("--context", "--kubeconfig", "--namespace", "-n")
+
+
+def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--context", default="", metavar="NAME", help="a context of the kubeconfig, not the current")
+    parser.add_argument("--kubeconfig", default="", metavar="FILE", help="in place of KUBECONFIG and ~/.kube/config")
+
+
+def connect(args: argparse.Namespace) -> AbstractAsyncContextManager["Client"]:
+    # The client library takes a second to import, which reading files can do without.
+    from extender.kube import client
+
+    return client.connect(args.kubeconfig, args.context)
+
+
+def duration(source: str) -> float:
+    try:
+        return parse_duration(source)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{source!r} is not a duration such as 30s or 10m") from None
+
+
+def command_first(words: Sequence[str]) -> list[str]:
+    """kubectl's users also put these flags before the command."""
+    at = 0
+    while at < len(words) and words[at].partition("=")[0] in _FLAGS:
+        at += 1 if "=" in words[at] else 2
+    return [*words[at : at + 1], *words[:at], *words[at + 1 :]]

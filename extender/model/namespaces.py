@@ -1,0 +1,60 @@
+"""Namespaces: their labels, whether they have opted in, and the defaults that they set for their pods."""
+
+import dataclasses
+import weakref
+from typing import NamedTuple
+
+from extender.model import annotations as marks
+from extender.model.annotations import SETTABLE, Rules
+from extender.model.fields import EMPTY, Json, parser, shared, text_map
+from extender.model.pods import Pod, Shape
+
+OPT_IN = "evenkeel/schedule"
+NO_DEFAULTS = Rules()
+
+
+class Namespace(NamedTuple):
+    labels: dict[str, str]
+    defaults: Rules = NO_DEFAULTS
+    problems: tuple[str, ...] = ()
+
+    @property
+    def opted_in(self) -> bool:
+        return self.labels.get(OPT_IN) == "on"
+
+
+@parser
+def parse_namespace(raw: Json) -> Namespace:
+    """A bad annotation is ignored, and named in `problems`."""
+    labels, annotations = text_map(raw["metadata"].get("labels")), raw["metadata"].get("annotations") or EMPTY
+    rules = marks.parse_rules({k: v for k, v in annotations.items() if k.startswith("evenkeel/") and k != OPT_IN})
+    problems = [*rules.problems, *(f"{key} is an annotation, not a label" for key in SETTABLE if key in labels)]
+    if OPT_IN in annotations:
+        problems.append(f"{OPT_IN} is a label, not an annotation")
+    if labels.get(OPT_IN, "off") not in ("on", "off"):
+        problems.append(f'the label {OPT_IN}: {labels[OPT_IN][:63]!r} is ignored; it takes "on"')
+    return Namespace(labels, rules._replace(problems=()), tuple(problems))
+
+
+_inheriting: weakref.WeakValueDictionary[tuple[Shape, Rules], Shape] = weakref.WeakValueDictionary()
+
+
+def inheriting(shape: Shape, defaults: Rules) -> Shape:
+    """The shape with these defaults, in place of any earlier ones, wherever its own annotations are silent."""
+    declared = shape.declared or shape
+    # A DaemonSet's pod has no choice of node, so a rule could only keep it from running.
+    if defaults == NO_DEFAULTS or declared.is_owned_by("DaemonSet") or declared.is_placeholder:
+        return declared
+    found = _inheriting.get((declared, defaults))
+    if found is None:
+        own = declared.rules
+        taken = {name: getattr(defaults, name) for name in SETTABLE.values() if not getattr(own, name)}
+        rules = shared(own._replace(**taken))
+        found = dataclasses.replace(declared, rules=rules, declared=declared, defaults=defaults)
+        _inheriting[declared, defaults] = found
+    return found
+
+
+def with_defaults(pod: Pod, namespace: Namespace | None) -> Pod:
+    shape = inheriting(pod.shape, namespace.defaults if namespace else NO_DEFAULTS)
+    return pod if shape is pod.shape else pod._replace(shape=shape)

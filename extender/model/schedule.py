@@ -1,0 +1,57 @@
+"""The times at which moves may start: from each firing of a cron line, for a while."""
+
+import functools
+import re
+from datetime import UTC, datetime, tzinfo
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from croniter import CroniterBadDateError, croniter
+
+
+class Schedule(NamedTuple):
+    line: str  # Empty for always.
+    duration: float
+    zone: tzinfo
+
+    def is_open(self, now: float) -> bool:
+        return not self.line or self._opens(now) <= now
+
+    def closed_reason(self, now: float) -> str | None:
+        if self.is_open(now):
+            return None
+        opens = datetime.fromtimestamp(self._opens(now), self.zone)
+        return f"it is outside EVENKEEL_MOVE_SCHEDULE, which next opens on {opens:%a %d %b at %H:%M} {self.zone}"
+
+    def _opens(self, now: float) -> float:
+        """The start of the first window that has not ended."""
+        return _firing_after(self.line, self.zone, int((now - self.duration) // 60 * 60))
+
+
+@functools.lru_cache(maxsize=8)
+def _firing_after(line: str, zone: tzinfo, moment: int) -> float:
+    return croniter(line, datetime.fromtimestamp(moment, zone)).get_next(float)
+
+
+def parse_cron_line(source: str) -> str:
+    """The library also takes seconds, years and random fields, which a CronJob does not."""
+    if not source:
+        return ""
+    if "TZ=" in source:
+        raise ValueError("the time zone goes in EVENKEEL_TIME_ZONE")
+    if source.startswith("@every"):
+        raise ValueError("@every names no time of day")
+    if len(source.split()) != (1 if source.startswith("@") else 5) or re.search(r"(?i)\br\b", source):
+        raise ValueError("these are not the five fields of a CronJob")
+    try:
+        _firing_after(source, UTC, 0)
+    except CroniterBadDateError:
+        raise ValueError("no such date ever comes") from None
+    return source
+
+
+def parse_time_zone(source: str) -> tzinfo:
+    try:
+        return UTC if source == "UTC" else ZoneInfo(source)
+    except (KeyError, OSError):
+        raise ValueError("unknown time zone") from None

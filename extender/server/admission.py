@@ -1,0 +1,81 @@
+"""The mutating webhook of the namespace opt-in. It refuses no pod: when in doubt, it leaves the pod as it is.
+
+The chart's admission policy has the same rules, and tests/install/test_opt_in.py holds both to one table.
+"""
+
+import asyncio
+import base64
+import logging
+from collections.abc import Callable
+from time import monotonic
+
+import orjson
+from aiohttp import web
+
+from extender import metrics
+from extender.model.fields import EMPTY, BadObject, Json
+from extender.model.namespaces import Namespace, with_defaults
+from extender.model.pods import Pod
+from extender.model.spec import DEFAULT_SCHEDULER
+from extender.pacing import Pacer
+from extender.server import wire
+from extender.server.calls import Calls
+from extender.settings import Settings
+from extender.state.cluster import Cluster
+
+log = logging.getLogger(__name__)
+
+MAX_BYTES = 2 * wire.MAX_POD_BYTES
+_CATCH_UP = 0.3  # Well inside the API server's timeout.
+
+
+class Admission:
+    """Gives our scheduler to the new pods of labelled namespaces, while `can_schedule` says that it is there."""
+
+    def __init__(self, cluster: Cluster, settings: Settings, can_schedule: Callable[[], bool], pacer: Pacer) -> None:
+        self._calls = Calls(pacer, MAX_BYTES)
+        self._cluster, self._settings, self._can_schedule = cluster, settings, can_schedule
+        (scheduler,) = settings.scheduler_names
+        patch = [{"op": "add", "path": "/spec/schedulerName", "value": scheduler}]
+        self._patch = {"patchType": "JSONPatch", "patch": base64.b64encode(orjson.dumps(patch)).decode()}
+
+    def routes(self) -> list[web.RouteDef]:
+        return [self._calls.route("mutate", self.mutate)]
+
+    async def mutate(self, body: bytes) -> bytes:
+        request = wire.parse_review(body)
+        try:
+            ours = await self._takes(request)
+        except BadObject as error:
+            if self._calls.count("mutate", "unreadable-pod"):
+                log.warning(f"admitted a pod that we cannot read, unchanged: {error}")
+            ours = False
+        except Exception:
+            self._calls.failed("mutate")
+            ours = False
+        metrics.ADMISSIONS.labels("ours" if ours else "unchanged").inc()
+        response = {"uid": request["uid"], "allowed": True} | (self._patch if ours else EMPTY)
+        return orjson.dumps({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+
+    async def _takes(self, request: Json) -> bool:
+        pod = wire.pod_being_created(request)
+        if pod is None or not _has_a_choice(pod) or pod.shape.namespace in self._settings.never_opted_in:
+            return False
+        if not self._can_schedule():  # A pod's scheduler cannot be changed later.
+            return False
+        namespace = await self._opted_in(pod.shape.namespace)
+        return namespace is not None and with_defaults(pod, namespace).shape.rules.placement != "off"
+
+    async def _opted_in(self, name: str) -> Namespace | None:
+        """The API server calls only for labelled namespaces, so it has usually seen a label that we are about to."""
+        deadline = monotonic() + _CATCH_UP
+        while not ((namespace := self._cluster.namespaces.get(name)) and namespace.opted_in):
+            if monotonic() > deadline:
+                return None
+            await asyncio.sleep(0.005)
+        return namespace
+
+
+def _has_a_choice(pod: Pod) -> bool:
+    shape = pod.shape
+    return shape.spec.scheduler == DEFAULT_SCHEDULER and not (pod.node or shape.is_owned_by("DaemonSet"))
