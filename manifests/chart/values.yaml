@@ -27,6 +27,9 @@ rebalance:
   surge: annotated # Which pods get their replacement first: off, annotated or on.
   consolidate: "off" # Pack what has to stay on-demand onto few nodes.
   regrow: "off" # Have the autoscaler add cheap nodes when that lets on-demand nodes go.
+  schedule: "" # When moves may start, as a CronJob's: "0 22 * * 1-5". None means always.
+  duration: "" # For how long from then: 6h.
+  timeZone: "" # Of the schedule: Europe/Berlin. None means UTC.
 
 # CSV text with the columns instance type, capacity type and hourly price: --set-file prices=prices.csv
 prices: ""
@@ -42,6 +45,15 @@ env: {}
 
 # For second-scheduler: send it the pods of each namespace labelled evenkeel/schedule=on.
 namespaceOptIn: "off"
+
+# How namespaceOptIn does that.
+admission:
+  method: auto # policy, webhook, or auto: the policy where the API server has MutatingAdmissionPolicy.
+  # The webhook's: chart, cert-manager or secret. Under Argo CD or `helm template`, take one of the last two.
+  certificate: chart
+  tlsSecret: evenkeel-webhook-tls # Holds tls.crt and tls.key.
+  issuerRef: {} # For cert-manager. None means a CA that is made for this.
+  caBundle: "" # For secret: the PEM text of its authority. None means the Secret's ca.crt.
 
 # Give the renewals of our Leases the priority that the control plane's own have in a busy API server.
 flowSchema: "on"
@@ -71,6 +83,7 @@ monitoring:
 ports:
   extender: 8888
   metrics: 8889
+  webhook: 10250 # The one above 1024 that a private GKE cluster lets its API server reach.
 
 replicas: 2
 resources:

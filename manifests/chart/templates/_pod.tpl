@@ -86,6 +86,7 @@ resources: {{- toYaml . | nindent 2 }}
 {{- end }}
 
 {{- define "evenkeel.podTemplate" -}}
+{{- $webhook := include "evenkeel.webhook" . | fromYaml -}}
 metadata:
   labels: {{- include "evenkeel.selector" . | nindent 4 }}
   annotations:
@@ -145,6 +146,9 @@ spec:
         {{- if eq .Values.install "extender-service" }}
         - {name: extender, containerPort: {{ int .Values.ports.extender }}}
         {{- end }}
+        {{- with $webhook }}
+        - {name: webhook, containerPort: {{ int .port }}}
+        {{- end }}
       readinessProbe:
         {{- if include "evenkeel.probesScheduler" . }}
         exec:
@@ -166,11 +170,14 @@ spec:
         httpGet: {path: /healthz, port: metrics}
         timeoutSeconds: 3
         failureThreshold: 6
-      {{- if or (eq .Values.install "extender-service") .Values.prices }}
+      {{- if or (eq .Values.install "extender-service") .Values.prices $webhook }}
       volumeMounts:
         {{- if eq .Values.install "extender-service" }}
         # The whole Secret: the kubelet never refreshes a subPath.
         - {name: tls, mountPath: /etc/evenkeel/tls, readOnly: true}
+        {{- end }}
+        {{- if $webhook }}
+        - {name: webhook, mountPath: /etc/evenkeel/webhook, readOnly: true}
         {{- end }}
         {{- if .Values.prices }}
         - {name: prices, mountPath: /etc/evenkeel/prices, readOnly: true}
@@ -184,6 +191,11 @@ spec:
     {{- else if eq .Values.install "extender-service" }}
     - name: tls
       secret: {secretName: {{ quote .Values.service.tlsSecret }}}
+    {{- end }}
+    {{- with $webhook }}
+    # Optional, so that a missing certificate cannot keep the scheduler from starting.
+    - name: webhook
+      secret: {secretName: {{ quote .tlsSecret }}, optional: true}
     {{- end }}
     {{- if .Values.prices }}
     - name: prices

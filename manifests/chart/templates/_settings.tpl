@@ -52,6 +52,25 @@
   {{- $_ := set $env "EVENKEEL_PRICES" "/etc/evenkeel/prices/prices.csv" }}
   {{- $_ = set $ownedBy "EVENKEEL_PRICES" "the value prices" }}
 {{- end }}
+{{- if include "evenkeel.optIn" . }}
+  {{- $_ := set $env "EVENKEEL_NAMESPACE_OPT_IN" "on" }}
+  {{- $_ = set $ownedBy "EVENKEEL_NAMESPACE_OPT_IN" "the value namespaceOptIn" }}
+{{- end }}
+{{- with include "evenkeel.webhook" . | fromYaml }}
+  {{- if has (int .port) (list (int $.Values.ports.extender) (int $.Values.ports.metrics) 10259) }}
+    {{- fail "ports.webhook must differ from ports.extender, ports.metrics and the scheduler's 10259" }}
+  {{- end }}
+  {{- range $name, $value := dict "LISTEN" (printf ":%d" (int .port)) "CERT_FILE" "/etc/evenkeel/webhook/tls.crt" "KEY_FILE" "/etc/evenkeel/webhook/tls.key" }}
+    {{- $_ := set $env (print "EVENKEEL_WEBHOOK_" $name) $value }}
+    {{- $_ = set $ownedBy (print "EVENKEEL_WEBHOOK_" $name) "the value namespaceOptIn" }}
+  {{- end }}
+{{- end }}
+{{- range $name, $key := dict "EVENKEEL_MOVE_SCHEDULE" "schedule" "EVENKEEL_MOVE_DURATION" "duration" "EVENKEEL_TIME_ZONE" "timeZone" }}
+  {{- with get $.Values.rebalance $key }}
+    {{- $_ := set $env $name . }}
+    {{- $_ = set $ownedBy $name (print "the value rebalance." $key) }}
+  {{- end }}
+{{- end }}
 {{- if eq .Values.install "second-scheduler" }}
   {{- if eq .Values.scheduler.name "default-scheduler" }}
     {{- fail "scheduler.name: two schedulers named default-scheduler would compete for every pod. To steer the cluster's own scheduler, set install to extender-service or extender-loopback" }}
@@ -75,6 +94,9 @@
 {{- end }}
 {{- if not (regexMatch "^([^/]+/[^/]+)?$" (get $env "EVENKEEL_SCHEDULER_LEASE")) }}
   {{- fail "env.EVENKEEL_SCHEDULER_LEASE: write it as namespace/name" }}
+{{- end }}
+{{- if ne (empty (get $env "EVENKEEL_MOVE_SCHEDULE")) (empty (get $env "EVENKEEL_MOVE_DURATION")) }}
+  {{- fail "rebalance.schedule and rebalance.duration go together: when moves may start, and for how long" }}
 {{- end }}
 {{- toYaml $env }}
 {{- end }}

@@ -33,7 +33,7 @@ rules:
     verbs: [list, watch]
   {{- if $plans }}
   - apiGroups: [""]
-    resources: [pods, nodes]
+    resources: [pods, nodes{{ if $env.EVENKEEL_NAMESPACE_OPT_IN }}, namespaces{{ end }}]
     verbs: [get]
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]

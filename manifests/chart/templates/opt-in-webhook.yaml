@@ -1,0 +1,132 @@
+{{- with $webhook := include "evenkeel.webhook" . | fromYaml }}
+{{- $namespace := $.Release.Namespace }}
+{{- $host := printf "evenkeel-webhook.%s.svc" $namespace }}
+{{- $secret := (lookup "v1" "Secret" $namespace .tlsSecret) | default dict }}
+{{- $data := $secret.data | default dict }}
+{{- $bundle := "" }}
+
+{{- if eq .certificate "chart" }}
+{{- $renewAfter := dig "metadata" "annotations" "evenkeel/renew-after" "0" $secret }}
+{{- if ge (now | unixEpoch | int64) (int64 $renewAfter) }}
+  {{- $days := 3650 }}
+  {{- $ca := genCA "evenkeel-webhook" $days }}
+  {{- $issued := genSignedCert $host nil (list $host) $days $ca }}
+  {{- /* The pods serve the old certificate until their kubelet has refreshed the Secret, so its CA stays trusted. */}}
+  {{- $trusted := $ca.Cert }}
+  {{- range (lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" "evenkeel-opt-in").webhooks }}
+    {{- $trusted = print $trusted (.clientConfig.caBundle | default "" | b64dec | regexFind "(?s)-----BEGIN.*?-----END CERTIFICATE-----\n") }}
+  {{- end }}
+  {{- $data = dict "tls.crt" (b64enc $issued.Cert) "tls.key" (b64enc $issued.Key) "ca.crt" (b64enc $trusted) }}
+  {{- $renewAfter = add (now | unixEpoch) (div (mul $days 86400) 2) | toString }}
+{{- end }}
+{{- $bundle = get $data "ca.crt" }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ quote .tlsSecret }}
+  namespace: {{ quote $namespace }}
+  labels: {{- include "evenkeel.labels" $ | nindent 4 }}
+  annotations:
+    # In seconds since 1970. The first upgrade after that issues a new certificate.
+    evenkeel/renew-after: {{ quote $renewAfter }}
+type: kubernetes.io/tls
+data: {{- toYaml $data | nindent 2 }}
+
+{{- else if eq .certificate "secret" }}
+{{- $bundle = .caBundle | default "" | b64enc | default (get $data "ca.crt") }}
+{{- if not $bundle }}
+  {{- fail (printf "admission.certificate=secret: the API server needs the authority that signed the certificate. Put ca.crt in the Secret %s/%s, or give it with --set-file admission.caBundle=ca.crt" $namespace .tlsSecret) }}
+{{- else if not (contains "-----BEGIN CERTIFICATE-----" (b64dec $bundle)) }}
+  {{- fail "admission.caBundle, or the Secret's ca.crt, must be PEM text that begins with -----BEGIN CERTIFICATE-----, not base64 or a path" }}
+{{- end }}
+
+{{- else }}
+{{- $served := $.Capabilities.APIVersions }}
+{{- if and ($served.Has "apps/v1/Deployment") (not ($served.Has "cert-manager.io/v1/Certificate")) }}
+  {{- fail "admission.certificate=cert-manager needs cert-manager, which this cluster does not have" }}
+{{- end }}
+{{- if not .issuerRef }}
+# A CA of our own outlives the certificates that it signs, so that the API server trusts both across a renewal.
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: evenkeel-self-signed
+  namespace: {{ quote $namespace }}
+  labels: {{- include "evenkeel.labels" $ | nindent 4 }}
+spec:
+  selfSigned: {}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: evenkeel-ca
+  namespace: {{ quote $namespace }}
+  labels: {{- include "evenkeel.labels" $ | nindent 4 }}
+spec:
+  isCA: true
+  commonName: evenkeel-webhook
+  duration: 87600h
+  privateKey: {rotationPolicy: Never}
+  secretName: evenkeel-ca
+  issuerRef: {name: evenkeel-self-signed}
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: evenkeel-ca
+  namespace: {{ quote $namespace }}
+  labels: {{- include "evenkeel.labels" $ | nindent 4 }}
+spec:
+  ca: {secretName: evenkeel-ca}
+---
+{{- end }}
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: evenkeel-webhook
+  namespace: {{ quote $namespace }}
+  labels: {{- include "evenkeel.labels" $ | nindent 4 }}
+spec:
+  dnsNames: [{{ quote $host }}]
+  secretName: {{ quote .tlsSecret }}
+  issuerRef: {{ .issuerRef | default (dict "name" "evenkeel-ca") | toJson }}
+{{- end }}
+---
+# Only Ready pods are behind it, so a pod gets our scheduler only while that is there to take it.
+apiVersion: v1
+kind: Service
+metadata:
+  name: evenkeel-webhook
+  namespace: {{ quote $namespace }}
+  labels: {{- include "evenkeel.labels" $ | nindent 4 }}
+spec:
+  selector: {{- include "evenkeel.selector" $ | nindent 4 }}
+  ports:
+    - {name: https, port: {{ int .port }}, targetPort: webhook}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: evenkeel-opt-in
+  labels: {{- include "evenkeel.labels" $ | nindent 4 }}
+  {{- if eq .certificate "cert-manager" }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ printf "%s/evenkeel-webhook" $namespace | quote }}
+  {{- end }}
+webhooks:
+  - name: {{ quote $host }}
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: evenkeel-webhook, namespace: {{ quote $namespace }}, path: /mutate, port: {{ int .port }}}
+      {{- with $bundle }}
+      caBundle: {{ . }}
+      {{- end }}
+    failurePolicy: Ignore
+    timeoutSeconds: 1
+    sideEffects: None
+    reinvocationPolicy: Never
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
+    {{- include "evenkeel.optedInNamespaces" $ | nindent 4 }}
+    matchConditions: {{- include "evenkeel.podsToOptIn" $ | nindent 6 }}
+{{- end }}
