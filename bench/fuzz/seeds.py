@@ -64,6 +64,15 @@ def pod(name: str, node: str = "") -> Json:
     return raw | {"status": {"phase": "Running", "conditions": [ready], "containerStatuses": [started]} if node else {}}
 
 
+def review() -> Json:
+    """As the API server asks about a pod that has no name yet."""
+    new = pod("")
+    new["metadata"] = {key: value for key, value in new["metadata"].items() if key not in ("name", "uid", "namespace")}
+    kind = {"group": "", "version": "v1", "kind": "Pod"}
+    request = {"uid": "1", "kind": kind, "operation": "CREATE", "namespace": "default", "object": new}
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+
+
 def node(name: str) -> Json:
     cheap = name.startswith("s")
     raw = objects.node(name, cheap=cheap, zone="a", taints=[objects.taint("spot")] * cheap)

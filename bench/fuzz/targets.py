@@ -6,6 +6,7 @@ import io
 import math
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from typing import Any, NamedTuple, cast
 from unittest.mock import patch
@@ -23,9 +24,12 @@ from extender.kube.client import split_page
 from extender.kube.reflector import Reflector
 from extender.model import annotations, kinds, selectors, units
 from extender.model.fields import BadObject
+from extender.model.namespaces import OPT_IN, Namespace
 from extender.pacing import Pacer
 from extender.planning.inputs import PlanInput
 from extender.planning.planner import make_plan
+from extender.server.admission import Admission
+from extender.server.calls import Calls
 from extender.server.diagnosis import Diagnosis
 from extender.server.placer import Placer
 from extender.server.status import StatusPage
@@ -112,14 +116,14 @@ def setting(data: bytes) -> None:
         settings.load(dict.fromkeys(settings.VARIABLES, _text(data)))
 
 
-class _StrictVerbs(Verbs):
-    def _failed(self, verb: str) -> None:
+class _StrictCalls(Calls):
+    def failed(self, verb: str) -> None:
         raise  # The service would log it and answer without an opinion.
 
 
 def _answer(verb: str, body: bytes) -> None:
     store = _store()
-    verbs = _StrictVerbs(Placer(store, _SETTINGS), Freshness([]), Diagnosis(store, _SETTINGS), Pacer())
+    verbs = Verbs(Placer(store, _SETTINGS), Freshness([]), Diagnosis(store, _SETTINGS), _StrictCalls(Pacer()))
     try:
         reply = orjson.loads(asyncio.run(getattr(verbs, verb)(body)))
     except BadRequest as refusal:
@@ -139,6 +143,22 @@ def request_bytes(data: bytes) -> None:
 def request_fields(data: bytes) -> None:
     verb, request = _REQUESTS[sum(data[:1]) % len(_REQUESTS)]
     _answer(verb, orjson.dumps(seeds.damaged(request, data[1:])))
+
+
+def admission_bytes(data: bytes) -> None:
+    cluster = _store().cluster
+    cluster.namespaces["default"] = Namespace({OPT_IN: "on"})
+    chosen = replace(_SETTINGS, scheduler_names=frozenset({"ours"}))
+    try:
+        reply = asyncio.run(Admission(cluster, chosen, lambda: True, _StrictCalls(Pacer())).mutate(data))
+    except BadRequest as refusal:
+        assert 400 <= refusal.status < 500
+        return
+    assert orjson.loads(reply)["response"]["allowed"] is True and len(cluster.pods) == 2
+
+
+def admission_fields(data: bytes) -> None:
+    admission_bytes(orjson.dumps(seeds.damaged(seeds.review(), data)))
 
 
 def _watch(kind: kinds.Kind, line: bytes, *, render: bool = False) -> None:
@@ -235,9 +255,11 @@ TARGETS = {
     "duration": Target(duration, _lines("1h30m", "500ms", "1.5us", "0")),
     "selector": Target(selector, _lines("a.io/b=c,!d", "pool in (a, b),x notin (y)", "n>3,m!=4")),
     "annotation": Target(annotation, _lines("2", "40%", "on,surge", "off", "1h")),
-    "setting": Target(setting, _lines("on", "[::1]:80", "1.5e3", "a=b; c", "10s", "a/b")),
+    "setting": Target(setting, _lines("on", "[::1]:80", "1.5e3", "a=b; c", "10s", "a/b", "0 22 * * 1-5", "Asia/Tokyo")),
     "request-bytes": Target(request_bytes, [orjson.dumps(request) for _, request in _REQUESTS]),
     "request-fields": Target(request_fields, _EDITS),
+    "admission-bytes": Target(admission_bytes, [orjson.dumps(seeds.review())]),
+    "admission-fields": Target(admission_fields, _EDITS),
     "watch-bytes": Target(watch_bytes, [orjson.dumps({"type": "ADDED", "object": raw}) for raw in _CLUSTER[1:3]]),
     "watch-fields": Target(watch_fields, _EDITS),
     "list-bytes": Target(

@@ -21,6 +21,7 @@ from extender.controller.report import Status
 from extender.model import kinds
 from extender.pacing import Pacer, keep_collections_short
 from extender.server.admission import Admission
+from extender.server.calls import Calls
 from extender.server.costs import measure_costs
 from extender.server.diagnosis import Diagnosis
 from extender.server.listener import listening
@@ -30,6 +31,7 @@ from extender.server.status import StatusPage
 from extender.server.suspects import watch_node_health
 from extender.server.tls import mutual_tls, webhook_tls
 from extender.server.verbs import Verbs
+from extender.server.wire import MAX_POD_BYTES
 from extender.settings import Settings
 from extender.state.freshness import Freshness
 from extender.state.store import Store
@@ -83,7 +85,8 @@ async def serve(chosen: Settings) -> None:
             pacer=pacer,
             dead_tasks=probes.dead_tasks,
         )
-        routes = Verbs(Placer(store, chosen), freshness, diagnosis, pacer).routes() + probes.routes() + page.routes()
+        verbs = Verbs(Placer(store, chosen), freshness, diagnosis, Calls(pacer))
+        routes = verbs.routes() + probes.routes() + page.routes()
 
         scheduler = SchedulerLease(client, chosen.scheduler_lease) if chosen.scheduler_lease else None
         no_scheduler = scheduler.stale_reason if scheduler else lambda: None
@@ -96,7 +99,8 @@ async def serve(chosen: Settings) -> None:
         if chosen.probe_listen:
             await stack.enter_async_context(listening(probes.routes(), chosen.probe_listen, "EVENKEEL_PROBE_LISTEN"))
         if chosen.webhook_listen:
-            hook = Admission(store.cluster, chosen, lambda: freshness.good_for_placing and not no_scheduler(), pacer)
+            calls = Calls(pacer, MAX_POD_BYTES)
+            hook = Admission(store.cluster, chosen, lambda: freshness.good_for_placing and not no_scheduler(), calls)
             await stack.enter_async_context(
                 listening(hook.routes(), chosen.webhook_listen, "EVENKEEL_WEBHOOK_LISTEN", webhook_tls(chosen))
             )

@@ -17,7 +17,6 @@ from extender.model.fields import EMPTY, BadObject, Json
 from extender.model.namespaces import Namespace, with_defaults
 from extender.model.pods import Pod
 from extender.model.spec import DEFAULT_SCHEDULER
-from extender.pacing import Pacer
 from extender.server import wire
 from extender.server.calls import Calls
 from extender.settings import Settings
@@ -25,16 +24,14 @@ from extender.state.cluster import Cluster
 
 log = logging.getLogger(__name__)
 
-MAX_BYTES = 2 * wire.MAX_POD_BYTES
 _CATCH_UP = 0.3  # Well inside the API server's timeout.
 
 
 class Admission:
     """Gives our scheduler to the new pods of labelled namespaces, while `can_schedule` says that it is there."""
 
-    def __init__(self, cluster: Cluster, settings: Settings, can_schedule: Callable[[], bool], pacer: Pacer) -> None:
-        self._calls = Calls(pacer, MAX_BYTES)
-        self._cluster, self._settings, self._can_schedule = cluster, settings, can_schedule
+    def __init__(self, cluster: Cluster, settings: Settings, can_schedule: Callable[[], bool], calls: Calls) -> None:
+        self._cluster, self._settings, self._can_schedule, self._calls = cluster, settings, can_schedule, calls
         (scheduler,) = settings.scheduler_names
         patch = [{"op": "add", "path": "/spec/schedulerName", "value": scheduler}]
         self._patch = {"patchType": "JSONPatch", "patch": base64.b64encode(orjson.dumps(patch)).decode()}

@@ -12,7 +12,7 @@ from aiohttp.http import HttpProcessingError
 from extender import metrics
 from extender.once import Once
 from extender.pacing import Pacer
-from extender.server.wire import BadRequest
+from extender.server.wire import MAX_BYTES, BadRequest
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ Answer = Callable[[bytes], Awaitable[bytes]]
 class Calls:
     """Makes routes of functions from a request's bytes to a reply's. Its routes share one allowance of memory."""
 
-    def __init__(self, pacer: Pacer, max_bytes: int) -> None:
+    def __init__(self, pacer: Pacer, max_bytes: int = MAX_BYTES) -> None:
         self._pacer, self._max_bytes = pacer, max_bytes
         self._too_large = f"the request is larger than {max_bytes // 2**20} MiB"
         self._buffered, self._room = 0, 2 * max_bytes

@@ -7,7 +7,6 @@ from time import monotonic
 from aiohttp import web
 
 from extender.model.pods import Pod
-from extender.pacing import Pacer
 from extender.server import wire
 from extender.server.calls import Answer, Calls
 from extender.server.diagnosis import Diagnosis
@@ -22,9 +21,9 @@ _IMPATIENT_FOR = 5.0  # After a wait in vain, so that a late watch cannot hold t
 
 
 class Verbs:
-    def __init__(self, placer: Placer, freshness: Freshness, diagnosis: Diagnosis, pacer: Pacer) -> None:
+    def __init__(self, placer: Placer, freshness: Freshness, diagnosis: Diagnosis, calls: Calls) -> None:
         self._placer, self._freshness, self._diagnosis = placer, freshness, diagnosis
-        self._calls = Calls(pacer, wire.MAX_BYTES)
+        self._calls = calls
         self._impatient_until = 0.0
 
     def routes(self) -> list[web.RouteDef]:

@@ -12,6 +12,7 @@ from extender.controller.report import Status
 from extender.model import kinds
 from extender.pacing import Pacer
 from extender.sandbox import objects
+from extender.server.calls import Calls
 from extender.server.diagnosis import Diagnosis
 from extender.server.listener import listening
 from extender.server.placer import Placer
@@ -56,7 +57,8 @@ class Service:
         freshness = Freshness([Source(kinds.NODE), self.pod_watch])
         self.diagnosis = Diagnosis(self.store, self.settings)
         self.probes = Probes(self.store, freshness, self.diagnosis)
-        self.verbs = Verbs(Placer(self.store, self.settings), freshness, self.diagnosis, self.pacer)
+        self.calls = Calls(self.pacer)
+        self.verbs = Verbs(Placer(self.store, self.settings), freshness, self.diagnosis, self.calls)
         self.page = StatusPage(
             self.store,
             self.settings,

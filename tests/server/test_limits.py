@@ -87,7 +87,7 @@ async def test_a_body_that_never_arrives_is_given_up_on(caller, monkeypatch):
 
 @pytest.fixture
 def little_room(service, monkeypatch):
-    monkeypatch.setattr(service.verbs._calls, "_room", 12 * 2**20)
+    monkeypatch.setattr(service.calls, "_room", 12 * 2**20)
     padded = {"metadata": {"name": "s1"}, "padding": "x" * 10 * 2**20}
     return orjson.dumps({"Pod": replica("web"), "Nodes": {"items": [padded]}})
 
@@ -104,7 +104,7 @@ async def large_request_gets(caller, body, expected):
 
 async def test_half_sent_requests_share_bounded_room_and_the_schedulers_are_still_served(service, caller, little_room):
     _, stalled = await caller.send(request_head("filter", len(little_room)) + little_room[:-1])
-    await until(lambda: service.verbs._calls._buffered == len(little_room) - 1)
+    await until(lambda: service.calls._buffered == len(little_room) - 1)
     await large_request_gets(caller, little_room, 429)
     assert await caller.scores(replica("web"), ["d1", "s1"]) == {"d1": 0, "s1": 10}
     stalled.transport.abort()
