@@ -1,0 +1,17 @@
+# The chart's values that we recommend for a first rollout. docs/rollout.md leads through them.
+
+# Nothing changes until a namespace is labelled evenkeel/schedule=on.
+namespaceOptIn: "on"
+
+rebalance:
+  mode: dry-run # Set on once you like the plan.
+  # When moves may start. A schedule keeps them in office hours, but pods then overflow for longer.
+  # schedule: "0 9 * * 1-5"
+  # duration: 8h
+  # timeZone: Europe/Berlin
+
+env:
+  # Every workload keeps a replica off the spot nodes, unless its Namespace or its pods say otherwise.
+  EVENKEEL_MIN_ON_DEMAND: 1
+  # A mesh's sidecar brings an emptyDir, which would otherwise keep every pod where it is.
+  EVENKEEL_MOVE_EMPTY_DIR: scratch
