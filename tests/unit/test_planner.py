@@ -92,7 +92,7 @@ def test_who_moves(options, variables):
     [
         ({"nodeName": "d1"}, "fit-unknown"),
         ({"schedulingGates": [{"name": "wait"}]}, "fit-unknown"),
-        ({"schedulerName": "other"}, "fit-unknown"),
+        ({"schedulerName": "other"}, "not-ours"),
         ({"cpu": 5}, "no-fit"),
         ({"nodeSelector": {"disk": "ssd"}}, "no-fit"),
     ],

@@ -41,6 +41,13 @@ def nodes(*names, **options):
     return [objects.node(name, cheap=name.startswith("s"), **options) for name in names]
 
 
+def namespace(name="default", *, opted_in=False, **defaults):
+    """`min_on_demand="1"` stands for the annotation evenkeel/min-on-demand."""
+    made = objects.namespace(name, {"evenkeel/schedule": "on"} if opted_in else {})
+    made["metadata"]["annotations"] = {f"evenkeel/{key.replace('_', '-')}": value for key, value in defaults.items()}
+    return made
+
+
 def configured(**variables):
     return settings.load({f"EVENKEEL_{name.upper()}": str(value) for name, value in variables.items()})
 

@@ -44,7 +44,7 @@ def source(report: Report) -> str:
 def headline(report: Report) -> str:
     moves = len(report.plan.moves)
     if report.adoption and not moves:
-        return f"Nothing moves until it is adopted. {_once_adopted(report.adoption, report.namespace)}"
+        return f"Nothing moves until it is adopted. {_once_adopted(report, report.adoption)}"
     lead = f"With {many(moves, 'move')}," if moves else "No pod would move, and"
     return f"{lead} {_bill(report.savings)}"
 
@@ -53,12 +53,12 @@ def scope(report: Report) -> list[str]:
     """What the headline is true of."""
     seen, adoption, said = report.seen, report.adoption, []
     if report.namespace:
-        moves = f"{len(report.moves):,} of the moves {'is' if len(report.moves) == 1 else 'are'}"
-        said.append(f"{moves} in {report.namespace}. Pods and risks are shown for it alone, and costs for the cluster.")
+        share = f" ({len(report.moves):,} of the moves)" * bool(report.plan.moves)
+        said.append(f"Pods and risks are shown for {report.namespace} alone{share}, and costs for the cluster.")
     if seen.as_if_adopted:
         said.append("This is what adoption would bring: it takes every workload of the default scheduler for ours.")
     if adoption and report.plan.moves:
-        said.append(_once_adopted(adoption, report.namespace))
+        said.append(_once_adopted(report, adoption))
     if adoption:
         said.append("The tables are for what is adopted now. --adopted gives them for all workloads.")
     if seen.inputs.settings.rebalance == "dry-run":
@@ -66,9 +66,10 @@ def scope(report: Report) -> list[str]:
     return said + [f"No move starts now: {why}." for why in seen.waits]
 
 
-def _once_adopted(adoption: Adoption, namespace: str | None) -> str:
-    moves = many(len(adoption.moves), "more move") + f" in {namespace}" * bool(namespace)
-    return f"With all workloads adopted: {moves}, and {_bill(adoption.savings)}"
+def _once_adopted(report: Report, adoption: Adoption) -> str:
+    moves = many(len(adoption.moves), "more move" if report.moves else "move")
+    where = f" in {report.namespace}" * bool(report.namespace)
+    return f"With all workloads adopted: {moves}{where}, and {_bill(adoption.savings)}"
 
 
 def _bill(savings: Savings) -> str:

@@ -1,0 +1,115 @@
+"""Pauses and the schedule, over hours and days."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from extender.controller.pause import PAUSED, pause_value
+from extender.controller.state_format import CONFIG_MAP
+from tests.simulation.test_bill import after_a_stock_out, our_pods
+from tests.simulation.test_scenarios import STARTS_NOTHING, installed, many
+from tests.simulation.virtual_time import DAY, HOUR, MINUTE
+
+
+def pause(sim, value="true"):
+    sim.run_until(lambda: sim.world.get("ConfigMap", CONFIG_MAP))
+    sim.world.patch(sim.world.get("ConfigMap", CONFIG_MAP), {"metadata": {"annotations": {PAUSED: value}}})
+
+
+def resume(sim):
+    pause(sim, None)
+
+
+def hour_of(sim):
+    return datetime.fromtimestamp(sim.world.clock.now(), UTC).hour
+
+
+@pytest.mark.parametrize("surge", ["off", "on"])
+def test_moves_in_flight_end_and_no_other_starts_through_restarts_and_a_change_of_leader(surge):
+    with installed(many(8), surge=surge) as sim:
+        sim.add_nodes("s1", "s2")
+        sim.run_until(lambda: sim.events("Moving"))
+        pause(sim)
+        started = len(sim.events("Moving"))
+        for disturb in (lambda: None, sim.evenkeel.restart, sim.evenkeel.hand_over):
+            disturb()
+            sim.run(HOUR)
+        assert len(sim.events("Moving")) == len(sim.events("Moved")) == started < 16
+        assert all(len(sim.world.pods_of(app)) == sim.layout(app).total() == 2 for app in many(8))
+
+        sim.deploy("new", 2)
+        sim.run(MINUTE)
+        assert sim.layout("new") == {"s1": 1, "s2": 1}
+        resume(sim)
+        sim.run_until_quiet()
+        assert len(sim.events("Moved")) == 16
+
+
+def test_a_pause_that_comes_between_the_check_and_the_record_stops_that_move():
+    with installed({"web": 2}) as sim:
+        sim.run(MINUTE)
+
+        async def meanwhile():
+            sim.world.patch(sim.world.get("ConfigMap", CONFIG_MAP), {"metadata": {"annotations": {PAUSED: "true"}}})
+
+        sim.evenkeel.replica.api.before_reply["list"] = meanwhile
+        sim.add_nodes("s1")
+        sim.run(HOUR)
+        assert PAUSED in sim.world.get("ConfigMap", CONFIG_MAP)["metadata"]["annotations"] and not sim.auditor.moves
+
+
+def test_a_pause_for_a_while_ends_by_itself():
+    with installed({"web": 2}) as sim:
+        pause(sim, pause_value(sim.world.clock.now() + 2 * HOUR))
+        sim.add_nodes("s1", "s2")
+        sim.run(2 * HOUR - MINUTE)
+        assert not sim.auditor.moves
+        sim.run(10 * MINUTE)
+        assert sim.layout("web") == {"s1": 1, "s2": 1}
+
+
+def test_moves_start_only_in_the_window():
+    with installed(many(30), move_schedule="0 3 * * *", move_duration="2m") as sim:
+        sim.run_until(lambda: hour_of(sim) == 4, within=DAY, step=10 * MINUTE)
+        sim.add_nodes("s1", "s2")
+        sim.run_until(lambda: hour_of(sim) == 3, within=DAY, step=30)
+        sim.run(2 * MINUTE)
+        first_night = len(sim.auditor.moves)
+        sim.run(23 * HOUR)
+        assert 0 < first_night == len(sim.auditor.moves) == len(sim.events("Moved")) < 60
+        sim.run(HOUR)
+        assert len(sim.auditor.moves) > first_night
+
+
+def test_a_rescue_ignores_the_schedule_but_not_a_pause():
+    with installed(many(3), move_schedule="0 0 29 2 *", move_duration="1m") as sim:
+        pause(sim)
+        sim.add_nodes("s1", fault=STARTS_NOTHING)
+        for app in many(3):
+            sim.scale(app, 1)
+        sim.run(HOUR)
+        assert len(sim.world.pods_on("s1")) == 3 and not sim.events("Rescued")
+        resume(sim)
+        sim.add_nodes("s2")
+        sim.run(HOUR)
+        assert not sim.world.pods_on("s1") and len(sim.events("Rescued")) == 3 and not sim.events("Moving")
+
+
+def test_a_pause_withdraws_the_request_for_cheap_nodes():
+    with after_a_stock_out() as sim:
+        sim.run_until(lambda: our_pods(sim))
+        pause(sim)
+        sim.run(MINUTE)
+        sim.autoscaler.out_of_stock.clear()
+        sim.run(2 * HOUR)
+        assert (sim.autoscaler.bill(), our_pods(sim)) == (0.80, [])
+        resume(sim)
+        sim.run_until_quiet()
+        assert sim.autoscaler.bill() == 0.24
+
+
+def test_no_node_is_asked_for_outside_the_window():
+    with after_a_stock_out(move_schedule="0 0 29 2 *", move_duration="1h") as sim:
+        sim.autoscaler.out_of_stock.clear()
+        sim.run(3 * HOUR)
+        assert sim.autoscaler.bill() == 0.80 and not sim.events("Regrowing")
