@@ -3,6 +3,9 @@
 # Nothing changes until a namespace is labelled evenkeel/schedule=on.
 namespaceOptIn: "on"
 
+# Argo CD and `helm template` would make a new certificate for the webhook at each rendering. With them:
+# admission: {certificate: cert-manager}
+
 rebalance:
   mode: dry-run # Set on once you like the plan.
   # When moves may start. A schedule keeps them in office hours, but pods then overflow for longer.

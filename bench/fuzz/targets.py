@@ -6,8 +6,8 @@ import io
 import math
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from contextlib import redirect_stderr, redirect_stdout, suppress
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 from unittest.mock import patch
 

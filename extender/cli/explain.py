@@ -136,6 +136,8 @@ def _print_verdict(seen: Snapshot, pod: Pod, found: Explanation, adopted: Move |
     say(f"{pod.key} is on {pod.node}." if pod.node else f"{pod.key} has no node yet.")
     if move:
         lead = "It will" if seen.inputs.settings.rebalance == "on" else "With EVENKEEL_REBALANCE=on it would"
+        if seen.as_if_adopted:
+            lead = "Once adopted, and with EVENKEEL_REBALANCE=on, it would"
         say(f"{lead} move to {move.target}{', replacement first' if move.surge else ''}: {found.reason}.")
         for why in seen.waits:
             say(f"No move starts now: {why}.")

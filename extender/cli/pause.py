@@ -15,6 +15,7 @@ from extender.errors import ApiError, UserError
 from extender.kube.installation import find_state
 from extender.model import kinds
 from extender.model.fields import Json
+from extender.planning.state import RebalancerState
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,17 +30,18 @@ def add_installation_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    _, stored = asyncio.run(annotate(args, pause_value(args.length and time() + args.length)))
-    say(f"Moves are paused {pause_reason(stored, 0.0)}. Pods are still placed.")
-    try:
-        state, published = state_format.decode(stored.get("data"))
-    except UnreadableState:
-        return 0
-    if "EVENKEEL_MOVE_SCHEDULE" not in published:
-        raise UserError("but the Evenkeel that runs here is too old to obey; set EVENKEEL_REBALANCE=off in it")
+    before, stored = asyncio.run(annotate(args, pause_value(args.length and time() + args.length)))
+    pause, earlier = pause_reason(stored, 0.0), pause_reason(before, time())
+    say(f"Moves are paused {pause}. Pods are still placed.")
+    if earlier not in (None, pause):
+        say(f"This replaces a pause {earlier}.")
+    state, published = _contents(stored)
     for move in state.in_flight.values():
         say(f"In flight, and allowed to end: {move.namespace}/{move.pod} from {move.source} to {move.target}")
-    if (mode := published.get("EVENKEEL_REBALANCE")) != "on":
+    if state.regrowth and state.regrowth.keeping_since:
+        kept = f"{len(state.regrowth.nodes)} cheap node(s) that were added are kept"
+        say(f"{kept} until {pause_value(state.regrowth.deadline)} at most. Then the autoscaler may drain nodes.")
+    if (mode := published.get("EVENKEEL_REBALANCE", "on")) != "on":
         print(f"EVENKEEL_REBALANCE is {mode}, so nothing was moving. The pause holds if it is set on.", file=sys.stderr)
     return 0
 
@@ -54,12 +56,23 @@ async def annotate(args: argparse.Namespace, value: str | None) -> tuple[Json, J
                 where = f"in the namespace {namespace}" if namespace else f"at {client.host}"
                 hint = "; -n names Evenkeel's own namespace, since a pause is for the whole cluster" * bool(namespace)
                 raise UserError(f"Evenkeel does not run {where}: there is no ConfigMap {CONFIG_MAP}{hint}")
+            published = _contents(before)[1]
+            if value and published and "EVENKEEL_MOVE_SCHEDULE" not in published:
+                raise UserError("the Evenkeel that runs here is too old to be paused; set EVENKEEL_REBALANCE=off in it")
             path = kinds.CONFIG_MAP.path(before["metadata"]["namespace"], CONFIG_MAP)
             return before, await client.call("PATCH", path, {"metadata": {"annotations": {PAUSED: value}}})
         except ApiError as error:
             if error.status != 403:
                 raise
             raise UserError(f"this takes the rights to get and patch the ConfigMap {CONFIG_MAP}: {error}") from None
+
+
+def _contents(config_map: Json) -> tuple[RebalancerState, dict[str, str]]:
+    """One that we cannot read can be paused all the same."""
+    try:
+        return state_format.decode(config_map.get("data"))
+    except UnreadableState:
+        return RebalancerState(), {}
 
 
 def _length(source: str) -> float:

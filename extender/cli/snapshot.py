@@ -87,12 +87,12 @@ def _snapshot(
         where = f"the ConfigMap {config_map['metadata'].get('namespace', 'default')}/{CONFIG_MAP}"
         try:
             state, published = state_format.decode(config_map.get("data"))
+            published["EVENKEEL_NAMESPACE"] = str(config_map["metadata"].get("namespace") or "")
             in_force = {name: value for name, value in published.items() if name not in os.environ}
             settings.load(in_force | no_prices, partial=True)
         except (UnreadableState, SettingsError) as error:
             raise UserError(printable(f"cannot read {where}: {error}")) from None
         sources.append(where)
-        published["EVENKEEL_NAMESPACE"] = str(config_map["metadata"].get("namespace") or "")
     chosen = settings.load({**published, **os.environ, **no_prices})
     chosen = replace(
         chosen, prices=local.prices, text={**chosen.text, **{name: local.text[name] for name in no_prices}}

@@ -139,7 +139,7 @@ async def stand_aside(api: Api, store: Store, settings: Settings, clock: Clock) 
     while True:
         if not published:
             try:
-                await config_map.load()
+                await config_map.load(clock.now())
                 await config_map.save()
                 published = True
             except (ApiError, UnreadableState) as error:

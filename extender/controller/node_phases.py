@@ -91,6 +91,9 @@ def _emptying(record: EmptiedNode, seen: NodeObservation, settings: Settings, no
         return NodeStep(replace(record, until=now + patience(settings)) if is_running_out else record)
     if now < record.until and (seen.kept is None or seen.kept.block in PASSING):
         return NodeStep(record)
+    if seen.kept is None and not settings.schedule.is_open(now):
+        dropped = replace(record, phase=NodePhase.DROPPED, until=now)
+        return NodeStep(dropped, NodeOutcome.DROPPED, "the schedule has closed; the next try is when it opens")
     wait = min(settings.backoff * 2.0 ** min(record.drops, 30), DAY)
     why = f"{seen.kept.pod.key} stays: {seen.kept.reason}" if seen.kept else "its next move did not fall due"
     dropped = replace(record, phase=NodePhase.DROPPED, until=now + wait, drops=record.drops + 1)

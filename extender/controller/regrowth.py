@@ -7,6 +7,7 @@ node go is a miss, and the next one waits for longer. There is one at a time, si
 scale-down.
 """
 
+from collections import Counter
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -26,8 +27,10 @@ from extender.planning.prices import price_of, total
 from extender.planning.state import NodePhase, Regrowth
 from extender.planning.verdicts import Command, Plan
 from extender.planning.workload import is_occupied
+from extender.settings import Settings
 
 _NODES_A_BATCH, _PODS_A_BATCH = 10, 300
+_START_UP = 30.0  # Of a typical replacement.
 _ALL_SEEN_AFTER = 30.0  # By then a placeholder that the watch has not shown was preempted, or never created.
 
 
@@ -53,10 +56,12 @@ class Regrower:
         commands = [command for command in plan.commands if command.empties]
         if state.regrowth or state.regrowing_waits(now) or not (commands and commands[0].adds) or self._pods.seen():
             return
-        # Nodes that come after the schedule has closed would be paid for and not used.
-        if not all(map(settings.schedule.is_open, (now, now + min(patience(settings), settings.move_duration / 2)))):
-            return
         batch, new = _batch(commands, state.regrow_misses), {node.name: node for node in plan.added}
+        # Nodes that the schedule leaves half used would raise the bill, until the autoscaler drained them again.
+        while batch and not settings.schedule.stays_open(now, now + _time_for(batch, settings)):
+            batch.pop()
+        if not batch:
+            return
         youngest = max(move.pod.ready_since or now for command in batch for move in command.moves)
         is_settled = not settings.settle_time or now - youngest >= settings.settle_time
         if not is_settled or state.emptying().difference(plan.emptied) or not self._may_start():
@@ -159,6 +164,13 @@ def _batch(commands: list[Command], misses: int) -> list[Command]:
             nodes, pods = len(command.adds), len(command.moves)
         batches[-1].append(command)
     return batches[misses // 2 % len(batches)]
+
+
+def _time_for(batch: list[Command], settings: Settings) -> float:
+    """An estimate of the time to get its nodes and make its moves, of which a workload has one at a time."""
+    moves = Counter(move.pod.shape.owner for command in batch for move in command.moves)
+    rounds = max(*moves.values(), moves.total() / settings.max_moves)
+    return patience(settings) + rounds * (settings.settle_time + _START_UP)
 
 
 def _cost(inputs: PlanInput, names: list[str]) -> float:

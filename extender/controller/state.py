@@ -68,16 +68,19 @@ class StateConfigMap:
     def pause_reason(self, now: float) -> str | None:
         return pause.pause_reason(self._stored, now)
 
-    async def load(self) -> None:
+    async def load(self, now: float) -> None:
         """Raises `UnreadableState`. Such a ConfigMap may be a newer release's, so it is kept."""
         self.loaded = False
         self._stored = await self._api.get(kinds.CONFIG_MAP, self._api.namespace, CONFIG_MAP)
         data = self._stored and self._stored.get("data")
         try:
-            self.state = state_format.decode(data)[0] if data else RebalancerState()
+            self.state, published = state_format.decode(data) if data else (RebalancerState(), {})
         except UnreadableState as error:
             where = f"{self._api.namespace}/{CONFIG_MAP}"
-            raise UnreadableState(f"cannot read the ConfigMap {where}: {error}; delete it to start afresh") from None
+            advice = "delete it to start afresh" + ", which ends the pause" * bool(self.pause_reason(now))
+            raise UnreadableState(f"cannot read the ConfigMap {where}: {error}; {advice}") from None
+        if published.get("EVENKEEL_NAMESPACE_OPT_IN", "").lower() == "on" and not self._settings.namespace_opt_in:
+            self.state.opt_in_ended = now
         self.loaded = True
 
     async def save(self, *, fence: bool = False) -> None:

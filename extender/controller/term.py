@@ -76,7 +76,7 @@ class Term:
         outdated = not config_map.loaded or self._is_paused() != bool(config_map.pause_reason(self._clock.now()))
         if rereads := outdated or self._clock.monotonic() - self._read_at > _REREAD_AFTER:
             try:
-                await config_map.load()
+                await config_map.load(self._clock.now())
             except UnreadableState:
                 await self._sweeper.sweep()  # No surge can be followed without its record, and none may stay open.
                 raise

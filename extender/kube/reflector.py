@@ -43,6 +43,7 @@ class Reflector:
     ) -> None:
         self.kind = kind
         self.synced = False
+        self.forgone = False  # We may not list this kind, and do without it.
         self.problem = ""  # Why the watch is broken.
         self._client, self._store, self._pacer, self._clock = client, store, pacer, clock
         self._timeout = int(watch_timeout)
@@ -180,7 +181,9 @@ class Reflector:
             self._complain(410, logging.INFO, f"listing {self.kind.plural} again: {error}")
             return _FIRST_DELAY if resuming else None  # This is how an outage ends, so its back-off is over too.
         if self.kind is kinds.NAMESPACE and error.status in (403, 404) and not self.synced:
-            self._complain(403, logging.WARNING, f"namespaceSelector sees only the names of namespaces: {error}")
+            self.forgone = True
+            lost = "the defaults on Namespaces are ignored, and namespaceSelector sees only their names"
+            self._complain(403, logging.WARNING, f"{lost}: {error}")
             return _OPTIONAL_DELAY
         if error.status == 403:
             self.problem = f"missing permission to list and watch {self.kind.plural}: {error}"

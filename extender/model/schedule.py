@@ -17,6 +17,13 @@ class Schedule(NamedTuple):
     def is_open(self, now: float) -> bool:
         return not self.line or self._opens(now) <= now
 
+    def stays_open(self, now: float, until: float) -> bool:
+        while self.line and now <= until:
+            if not self.is_open(now):
+                return False
+            now = self._opens(now) + self.duration
+        return True
+
     def closed_reason(self, now: float) -> str | None:
         if self.is_open(now):
             return None
@@ -43,6 +50,7 @@ def parse_cron_line(source: str) -> str:
         raise ValueError("@every names no time of day")
     if len(source.split()) != (1 if source.startswith("@") else 5) or re.search(r"(?i)\br\b", source):
         raise ValueError("these are not the five fields of a CronJob")
+    source = re.sub(r"(?i)\b(\w+)-\1\b(/\d+)?", r"\1", source)  # The library reads 5-5 as every value.
     try:
         _firing_after(source, UTC, 0)
     except CroniterBadDateError:

@@ -33,6 +33,8 @@ def other_scheduler(shape: Shape, workload: Workload | None, inputs: PlanInput) 
         newest = max(inputs.cluster.replicas_of(workload.owner.uid), key=lambda pod: pod.created, default=None)
         if newest and newest.shape.spec.scheduler not in ours:
             return f"its replacement would get the default scheduler, as its newest replica {newest.name} did"
+        if newest and newest.created < inputs.state.opt_in_ended:
+            return "its replacement would get the default scheduler, since the namespace opt-in has been turned off"
     return None
 
 

@@ -173,6 +173,7 @@ class RebalancerState(Struct, omit_defaults=True):
     regrow_misses: int = 0  # Regrowths in a row that got no node,
     regrow_wasted: int = 0  # those since the last saving that got nodes and let none go,
     regrow_after: float = 0.0  # and when the back-off from either ends.
+    opt_in_ended: float = 0.0  # When the namespace opt-in was last turned off.
 
     def marked(self, now: float) -> set[str]:
         return {name for name, record in self.nodes.items() if record.is_marked(now)}

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from extender.model.pods import Pod
 from extender.model.spec import DEFAULT_SCHEDULER
-from extender.model.workloads import Template
 
 _HOLDS_FOR = 3600.0  # In a quiet cluster, only a move of ours can show that admission works again.
 
@@ -24,7 +23,7 @@ class Admissions:
     def __init__(self) -> None:
         self._missed: dict[str, _Missed] = {}
 
-    def observe(self, pod: Pod, template: Template | None, now: float) -> bool:
+    def observe(self, pod: Pod, now: float, *, chose_its_scheduler: bool) -> bool:
         """Takes a new pod of a labelled namespace. Returns whether that may change what `failure` says."""
         shape = pod.shape
         if shape.is_owned_by("DaemonSet") or shape.rules.placement == "off":
@@ -32,7 +31,7 @@ class Admissions:
         if shape.spec.scheduler == DEFAULT_SCHEDULER:
             self._missed[shape.namespace] = _Missed(now, pod.key)
             return True
-        if self._missed and (template is None or template.spec.scheduler == DEFAULT_SCHEDULER):
+        if self._missed and not chose_its_scheduler:
             self._missed.clear()
             return True
         return False

@@ -17,6 +17,7 @@ class Source(Protocol):
     kind: Kind
     synced: bool
     problem: str
+    forgone: bool
 
     @property
     def staleness(self) -> float: ...
@@ -38,12 +39,11 @@ class Freshness:
     def stale_reason(self, *, placing: bool = False) -> str | None:
         """Why nothing may be evicted on the strength of this cache. With `placing`, why it is not ready."""
         for source in self._essential + self._unlisted_namespaces() if placing else self.sources:
-            optional = source.kind is kinds.NAMESPACE and not source.synced and source.problem
-            if source.staleness and not optional:
+            if source.staleness and (source.synced or not source.forgone):
                 state = "is stale" if source.synced else "has not synced"
                 return f"the cache of {source.kind.plural} {state}" + (f": {source.problem}" if source.problem else "")
         return None
 
     def _unlisted_namespaces(self) -> list[Source]:
         """They hold pods' defaults, so we wait for them. But an install that may not list them does without."""
-        return [source for source in self._namespaces if not (source.synced or source.problem)]
+        return [source for source in self._namespaces if not (source.synced or source.forgone)]

@@ -10,6 +10,7 @@ from extender.model.kinds import Kind
 from extender.model.namespaces import NO_DEFAULTS, Namespace, parse_namespace
 from extender.model.nodes import Node, parse_node
 from extender.model.pods import Pod, parse_pod, parse_rejected_pod, unreadable_pod
+from extender.model.spec import DEFAULT_SCHEDULER
 from extender.state.assumptions import Assumptions
 from extender.state.catalog import PARSERS, Catalog
 from extender.state.cluster import Cluster
@@ -122,7 +123,12 @@ class Store:
         namespace = self.cluster.namespaces.get(pod.shape.namespace) if is_new else None
         if namespace and namespace.opted_in:
             controller = self.catalog.controller(pod.shape.owner)
-            if self.catalog.admissions.observe(pod, controller and controller.template, now):
+            template = controller and controller.template
+            # With no template it may have, and we take it so where moves are at stake.
+            chose = (
+                template.spec.scheduler != DEFAULT_SCHEDULER if template else kinds.REPLICA_SET in self.catalog.known
+            )
+            if self.catalog.admissions.observe(pod, now, chose_its_scheduler=chose):
                 self._note_other()
 
     def _note_finished(self, raw: Json) -> None:

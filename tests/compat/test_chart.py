@@ -7,6 +7,8 @@ from extender.sandbox.binaries import fetch
 from tests.compat.outside import RELEASED, leaves
 from tests.install.chart import CHART, HELM, Tools
 
+POLICY = "admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy"  # The release's opt-in needed it.
+
 
 @pytest.fixture
 async def helm(tmp_path):
@@ -24,7 +26,7 @@ def test_a_value_takes_its_released_choices_and_acts_on_them(helm, path):
         values = choice
         for key in reversed(path.split(".")):
             values = {key: values}
-        return yaml.safe_dump(list(helm.render(values, "--kube-version", "1.34.0")))
+        return yaml.safe_dump(list(helm.render(values, "--kube-version", "1.34.0", "--api-versions", POLICY)))
 
     results = {choice: rendered(choice) for choice in RELEASED["chart choices"][path]}
     words = [result for choice, result in results.items() if isinstance(choice, str)]

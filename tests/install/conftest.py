@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-pytest.register_assert_rewrite("tests.install.release")
+pytest.register_assert_rewrite("tests.install.release", "tests.install.opt_in")
 
 from extender.sandbox.binaries import fetch  # noqa: E402
 from tests.install.chart import HELM, KUBECTL, Tools  # noqa: E402

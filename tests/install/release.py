@@ -7,6 +7,8 @@ addresses, mount paths, and a kubeconfig in place of the mounted token.
 import asyncio
 import base64
 import json
+import secrets
+import shutil
 import subprocess
 import sys
 from urllib.parse import urlsplit
@@ -18,27 +20,35 @@ from extender.sandbox.processes import free_port
 from extender.sandbox.service import COMMAND, Evenkeel, environment
 from tests.install.chart import CHART, NAMESPACE, container, env_of, parse
 
-USER = f"system:serviceaccount:{NAMESPACE}:evenkeel"
 FLOW_SCHEMAS = "/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas"
 QUICK = {"EVENKEEL_SETTLE_TIME": "0s", "EVENKEEL_REBALANCE_INTERVAL": "50ms"}
+
+
+def mount(secret, folder):
+    """Publishes a folder's files as the kubelet does a Secret's: all at once, by turning one link."""
+    version = shutil.copytree(secret, folder / f"..{secrets.token_hex(4)}")
+    (folder / "..next").symlink_to(version.name)
+    (folder / "..next").replace(folder / "..data")
+    for file in secret.iterdir():
+        if not (folder / file.name).is_symlink():
+            (folder / file.name).symlink_to(f"..data/{file.name}")
 
 
 class Release:
     """`rendered` is what Helm last applied."""
 
-    def __init__(self, box, tools):
-        self.box = box
-        self.tools = tools
+    def __init__(self, box, tools, namespace=NAMESPACE):
+        self.box, self.tools, self.namespace = box, tools, namespace
         self.rendered = None
 
     async def run(self, *argv, stdin=""):
         return await asyncio.to_thread(self.tools.run, *argv, kubeconfig=self.box.plane.kubeconfig, stdin=stdin)
 
     async def helm(self, *arguments, stdin=""):
-        return await self.run("helm", "-n", NAMESPACE, *arguments, stdin=stdin)
+        return await self.run("helm", "-n", self.namespace, *arguments, stdin=stdin)
 
     async def install(self, values=None, *, level="restricted"):
-        await self.box.add(objects.namespace(NAMESPACE, {"pod-security.kubernetes.io/enforce": level}))
+        await self.box.add(objects.namespace(self.namespace, {"pod-security.kubernetes.io/enforce": level}))
         await self.upgrade(values, "--install")
 
     async def upgrade(self, values=None, *flags):
@@ -48,7 +58,7 @@ class Release:
 
     async def pods(self, component="server"):
         labels = f"app.kubernetes.io/name=evenkeel,app.kubernetes.io/component={component}"
-        return list(filter(objects.is_live, await self.box.api.list("pods", NAMESPACE, labels=labels)))
+        return list(filter(objects.is_live, await self.box.api.list("pods", self.namespace, labels=labels)))
 
     async def ready_pods(self, count):
         async def ready():
@@ -58,17 +68,35 @@ class Release:
         return await until(ready, f"{count} Ready pods of the install")
 
     async def kubeconfig(self, pod):
-        token = await self.box.token(pod["spec"]["serviceAccountName"], NAMESPACE)
+        token = await self.box.token(pod["spec"]["serviceAccountName"], self.namespace)
         return self.box.plane.write_kubeconfig(token=token)
+
+    async def route_webhook(self):
+        """There is no Service network, so the API server is sent to loopback."""
+        spec = {"type": "ExternalName", "externalName": "localhost", "clusterIP": None, "clusterIPs": None}
+        await self.box.api.patch("services", "evenkeel-webhook", {"spec": spec}, self.namespace)
+
+    async def mount_certificate(self):
+        """Brings the webhook's volume up to date with its Secret."""
+        (volume,) = [each["secret"] for each in self.rendered.pod["spec"]["volumes"] if each["name"] == "webhook"]
+        secret = await self.box.api.get("secrets", volume["secretName"], self.namespace)
+        files, folder = self.box.plane.folder / secrets.token_hex(4), self.box.plane.folder / "webhook"
+        files.mkdir()
+        for name, data in secret["data"].items():
+            (files / name).write_bytes(base64.b64decode(data))
+        mount(files, folder)
+        return folder
 
     async def start_evenkeel(self, tls_folder=None):
         spec = container(self.rendered.pod, "evenkeel")
         assert spec["command"] == ["evenkeel", "serve"]
         env = env_of(spec)
         folders = {"tls": tls_folder, "prices": self.box.plane.folder}
-        for mount in spec.get("volumeMounts", ()):
-            env = {name: value.replace(mount["mountPath"], str(folders[mount["name"]])) for name, value in env.items()}
-            if mount["name"] == "prices":
+        if address := env.get("EVENKEEL_WEBHOOK_LISTEN"):
+            env["EVENKEEL_WEBHOOK_LISTEN"], folders["webhook"] = f"127.0.0.1{address}", await self.mount_certificate()
+        for each in spec.get("volumeMounts", ()):
+            env = {name: value.replace(each["mountPath"], str(folders[each["name"]])) for name, value in env.items()}
+            if each["name"] == "prices":
                 for name, data in self.rendered.one("ConfigMap", "evenkeel-prices")["binaryData"].items():
                     (folders["prices"] / name).write_bytes(base64.b64decode(data))
         env |= {name: f"127.0.0.1:{free_port()}" for name in ("EVENKEEL_LISTEN", "EVENKEEL_PROBE_LISTEN")}
@@ -92,7 +120,7 @@ class Release:
         """Whether a kubelet would call the pod of these two processes Ready."""
         urls = {"metrics": evenkeel.probe_url, "scheduler": scheduler.url}
         token_file = self.box.plane.folder / "mounted-token"
-        token_file.write_text(await self.box.token("evenkeel", NAMESPACE))
+        token_file.write_text(await self.box.token("evenkeel", self.namespace))
         containers = self.rendered.pod["spec"]["containers"]
         swaps = {"python": sys.executable, "/var/run/secrets/kubernetes.io/serviceaccount/token": str(token_file)}
         for port in (port for each in containers for port in each["ports"]):
@@ -124,11 +152,12 @@ class Release:
         return arguments
 
     async def lease_holder(self, name):
-        leases = await self.box.api.list("leases", NAMESPACE, fields=f"metadata.name={name}")
+        leases = await self.box.api.list("leases", self.namespace, fields=f"metadata.name={name}")
         return leases and leases[0]["spec"].get("holderIdentity")
 
     def forbidden(self):
         """The requests of our ServiceAccount that the API server refused."""
-        ours = [event for event in self.box.plane.audit_events() if event["user"].get("username") == USER]
+        user = f"system:serviceaccount:{self.namespace}:evenkeel"
+        ours = [event for event in self.box.plane.audit_events() if event["user"].get("username") == user]
         assert ours
         return {(event["verb"], event["requestURI"]) for event in ours if event["responseStatus"]["code"] == 403}

@@ -1,76 +1,153 @@
-"""The namespace-wide opt-in, on an API server with MutatingAdmissionPolicy switched on."""
+"""The namespace opt-in, by the admission policy and by the webhook."""
+
+import base64
 
 import pytest
 
-from extender.sandbox import sandbox, until
-from extender.sandbox.objects import namespace, node, pod
-from tests.install.chart import NAMESPACE, Refused
-from tests.install.release import Release
-
-pytestmark = pytest.mark.slow
+from extender.sandbox import until
+from extender.sandbox.objects import node, resource
+from tests.install import opt_in
+from tests.install.chart import NAMESPACE, ROOT, Refused
+from tests.install.opt_in import OURS, STOCK, new_pods_go_to, scheduler_of, webhook_values
+from tests.install.release import mount
+from tests.unit.worlds import namespace
 
 FLAGS = ["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"]
-OPT_IN = {"evenkeel/schedule": "on"}
 VALUES = {"namespaceOptIn": "on"}
+BETA = ["--api-versions", "admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy"]
+SECRET = "evenkeel-webhook-tls"
 
 
-async def test_a_cluster_without_the_api_is_told_so(release):
-    with pytest.raises(Refused, match="needs MutatingAdmissionPolicy"):
+@pytest.mark.parametrize(
+    ("version", "flags", "made"),
+    [
+        ("v1.29.0", [], "v1 MutatingWebhookConfiguration"),
+        ("v1.35.2-gke.1", [], "v1 MutatingWebhookConfiguration"),
+        ("v1.35.2-gke.1", BETA, "v1beta1 MutatingAdmissionPolicy"),
+        ("v1.35.2-gke.1", ["--set", "admission.method=policy"], "v1beta1 MutatingAdmissionPolicy"),
+        ("v1.36.0-eks-1a2b3c4", [], "v1 MutatingAdmissionPolicy"),
+    ],
+)
+def test_the_method_follows_the_cluster(tools, version, flags, made):
+    first, *_ = (
+        o for o in tools.render(VALUES, "--kube-version", version, *flags) if o["metadata"]["name"].endswith("opt-in")
+    )
+
+    assert f"{first['apiVersion']} {first['kind']}" == f"admissionregistration.k8s.io/{made}"
+
+
+def test_cert_manager_issues_the_secret_that_is_mounted_for_the_name_that_is_called(tools):
+    rendered = tools.render(VALUES | {"admission": {"certificate": "cert-manager"}}, "--kube-version", "1.34.0")
+    spec = rendered.one("Certificate", "evenkeel-webhook")["spec"]
+    hook = rendered.one("MutatingWebhookConfiguration", "evenkeel-opt-in")
+
+    assert (spec["secretName"], spec["dnsNames"]) == (SECRET, [f"evenkeel-webhook.{NAMESPACE}.svc"])
+    assert rendered.one("Issuer", spec["issuerRef"]["name"]) and not rendered.of("Secret")
+    assert hook["metadata"]["annotations"] == {"cert-manager.io/inject-ca-from": f"{NAMESPACE}/evenkeel-webhook"}
+
+
+@pytest.mark.parametrize(
+    ("admission", "cause"),
+    [
+        ({"method": "policy"}, "needs MutatingAdmissionPolicy"),
+        ({"certificate": "cert-manager"}, "needs cert-manager"),
+        ({"certificate": "secret"}, "--set-file admission.caBundle"),
+        ({"certificate": "secret", "caBundle": "ca.crt"}, "must be PEM text"),
+    ],
+)
+async def test_what_the_cluster_lacks_is_named(release, admission, cause):
+    with pytest.raises(Refused, match=cause):
+        await release.install(VALUES | {"admission": admission})
+
+
+async def test_the_webhook_has_the_rules_of_the_policy(release):
+    await opt_in.start(release, webhook_values())
+    await opt_in.assert_the_rules(release)
+
+
+@pytest.mark.parametrize("fault", ["down", "hung", "a wrong certificate"])
+async def test_when_the_webhook_fails_pods_are_still_created_and_scheduled(cluster, release, tools, tmp_path, fault):
+    await cluster.add(node("d1", 8), namespace("shop", opted_in=True))
+    evenkeel = await opt_in.start(release, webhook_values())
+    if fault == "down":
+        evenkeel.kill()
+    elif fault == "hung":
+        evenkeel.freeze()
+    else:
+        tools.run(ROOT / "manifests" / "certificates.sh", tmp_path, "127.0.0.1")
+        mount(tmp_path / "evenkeel", cluster.plane.folder / "webhook")
+        await evenkeel.restart()  # The API server keeps its connection.
+
+    assert await cluster.deploy("web", 3, namespace="shop") == {"d1": 3}
+    assert {pod["spec"]["schedulerName"] for pod in await cluster.pods("web")} == {STOCK}
+    if fault == "a wrong certificate":
+        await until(lambda: evenkeel.metric("misconfiguration", check="opt-in"), "the warning", timeout=45)
+        await release.mount_certificate()
+        await new_pods_go_to(cluster, OURS)
+
+
+async def test_the_charts_certificate_survives_an_upgrade_and_is_renewed_with_no_gap(cluster, release):
+    async def certificate():
+        return (await cluster.api.get("secrets", SECRET, NAMESPACE))["data"]
+
+    evenkeel = await opt_in.start(release, values := webhook_values())
+    first = await certificate()
+    await release.upgrade(values)
+    assert await certificate() == first
+    with pytest.raises(Refused, match="the chart's own Secret"):
+        await release.upgrade(values | {"admission": {"certificate": "secret"}})
+
+    await cluster.api.delete("secrets", SECRET, NAMESPACE)
+    await release.upgrade(values)
+    assert (await certificate())["tls.crt"] != first["tls.crt"]
+    for refresh_the_volume in (False, True):
+        if refresh_the_volume:
+            await release.mount_certificate()
+        await evenkeel.restart()  # So that the API server shakes hands again.
+        await new_pods_go_to(cluster, OURS)
+
+
+async def test_the_users_own_secret_will_do(cluster, release, tools):
+    issued = tools.render(VALUES, "--kube-version", "1.34.0").one("Secret", SECRET)["data"]
+    authority = base64.b64decode(issued.pop("ca.crt")).decode()
+    install = release.upgrade
+
+    async def with_the_secret(*arguments):
+        await cluster.add(resource("v1", "Secret", "mine", NAMESPACE, data=issued))
+        await install(*arguments)
+
+    release.upgrade = with_the_secret
+    admission = {"certificate": "secret", "tlsSecret": "mine", "caBundle": authority}
+    await opt_in.start(release, webhook_values(admission=admission))
+    assert await scheduler_of(cluster) == OURS and not release.rendered.of("Secret")
+
+
+@pytest.mark.slow
+async def test_by_the_policy_pods_get_our_scheduler_only_while_it_is_up(no_control_plane, tools, monkeypatch):
+    async with opt_in.own_release(tools, monkeypatch, "1.34", FLAGS) as release:  # The first with the beta API.
+        box = release.box
+        await box.add(node("n1"), namespace("probe", opted_in=True))
         await release.install(VALUES)
-
-
-@pytest.mark.parametrize(("version", "api"), [("v1.35.2-gke.1", "v1beta1"), ("v1.36.0-eks-1a2b3c4", "v1")])
-def test_the_api_version_follows_the_cluster(tools, version, api):
-    policy = tools.render(VALUES, "--kube-version", version).one("MutatingAdmissionPolicy", "evenkeel-opt-in")
-
-    assert policy["apiVersion"] == f"admissionregistration.k8s.io/{api}"
-
-
-async def test_pods_get_our_scheduler_only_while_it_is_up(no_control_plane, tools, monkeypatch):
-    monkeypatch.setenv("EVENKEEL_SANDBOX_VERSION", "1.34")  # The first with the beta API.
-    async with sandbox(api_flags=FLAGS) as box:
-
-        async def scheduler_of(namespace="shop", owner=None, **options):
-            new = pod("web", namespace=namespace, **options)
-            if owner:
-                new["metadata"]["ownerReferences"] = [{"apiVersion": "apps/v1", "kind": owner, "name": "x", "uid": "1"}]
-            return (await box.api.create(new, dryRun="All"))["spec"]["schedulerName"]
-
-        async def new_pods_go_to(name):
-            async def they_do():
-                return await scheduler_of() == name
-
-            await until(they_do, f"new pods to name {name}")
-
-        release = Release(box, tools)
-        await box.add(node("n1"), namespace("shop", OPT_IN))
-        await release.install(VALUES)
-        await box.api.patch("namespaces", NAMESPACE, {"metadata": {"labels": OPT_IN}})
+        assert not release.rendered.of("MutatingWebhookConfiguration")
         ours = await release.ready_pods(2)
 
-        await new_pods_go_to("evenkeel")
-        assert await scheduler_of(owner="ReplicaSet", annotations={"other": "off"}) == "evenkeel"
-        assert await scheduler_of(schedulerName="batch") == "batch"
-        assert await scheduler_of("default") == "default-scheduler"
-        assert await scheduler_of(owner="DaemonSet") == "default-scheduler"
-        assert await scheduler_of(nodeName="n1") == "default-scheduler"
-        assert await scheduler_of(annotations={"evenkeel/placement": "off"}) == "default-scheduler"
-        await box.api.delete("pods", ours[0]["metadata"]["name"], NAMESPACE)
-        ours = await release.ready_pods(2)
-        assert {each["spec"]["schedulerName"] for each in ours} == {"default-scheduler"}
+        await new_pods_go_to(box, OURS)
+        await opt_in.assert_the_rules(release)
 
         # Removing a policy can freeze the API server's view of its parameter.
         await release.upgrade({})
-        await new_pods_go_to("default-scheduler")
+        await new_pods_go_to(box, STOCK)
         await release.upgrade(VALUES)
-        await new_pods_go_to("evenkeel")
+        await new_pods_go_to(box, OURS)
 
+        await release.run("kubectl", "-n", NAMESPACE, "rollout", "status", "deployment/evenkeel")
+        ours = await release.ready_pods(2)
         for each in ours:
             await box.kubelet.set_ready(each, False)
-        await new_pods_go_to("default-scheduler")
+        await new_pods_go_to(box, STOCK)
 
         await box.kubelet.set_ready(ours[0], True)
-        await new_pods_go_to("evenkeel")
+        await new_pods_go_to(box, OURS)
 
         await box.api.delete("deployments", "evenkeel", NAMESPACE)
-        await new_pods_go_to("default-scheduler")
+        await new_pods_go_to(box, STOCK)

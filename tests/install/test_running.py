@@ -1,7 +1,6 @@
 """kube-scheduler and Evenkeel at work, with the rendered configuration, environment and rights and no others."""
 
 import asyncio
-import secrets
 import shutil
 import ssl
 
@@ -13,7 +12,7 @@ from extender.sandbox.api import path_of
 from extender.sandbox.objects import node, service
 from extender.scheduler_config import scheduler_config
 from tests.install.chart import NAMESPACE, ROOT
-from tests.install.release import FLOW_SCHEMAS, QUICK
+from tests.install.release import FLOW_SCHEMAS, QUICK, mount
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 PRIORITY_LEVELS = "/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations"
@@ -45,16 +44,6 @@ async def test_two_replicas_place_a_burst_and_move_a_pod_with_the_leases_held_ap
     await until(lambda: first.metric("scheduler_has_leader"), "Evenkeel to see the scheduler's lease")
     await until(lambda: cluster.events("Moved"), "the event about the move")
     assert release.forbidden() == set()
-
-
-def mount(secret, folder):
-    """Publishes a folder's files as the kubelet does a Secret's: all at once, by turning one link."""
-    version = shutil.copytree(secret, folder / f"..{secrets.token_hex(4)}")
-    (folder / "..next").symlink_to(version.name)
-    (folder / "..next").replace(folder / "..data")
-    for file in secret.iterdir():
-        if not (folder / file.name).is_symlink():
-            (folder / file.name).symlink_to(f"..data/{file.name}")
 
 
 def client(trusting, presenting=None):

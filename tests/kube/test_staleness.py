@@ -147,3 +147,21 @@ def test_a_fault_in_the_store_ends_the_watch_and_stops_evictions_at_once(fault, 
             assert "a fault in Evenkeel" in freshness.stale_reason()
 
     in_virtual_time(scenario)
+
+
+@pytest.mark.parametrize(("status", "trusted"), [(403, True), (429, False), (500, False)])
+def test_the_cache_does_without_namespaces_only_if_it_may_not_list_them(status, trusted):
+    async def scenario():
+        server, store = Server(), Store(settings.load({}).node_kinds)
+        server.pages = mock.Mock(side_effect=ApiError(status, "no"))
+        reflector = Reflector(server, store, kinds.NAMESPACE, Pacer(), 30)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(reflector.run(), 5)
+        freshness = Freshness([reflector])
+        assert reflector.problem
+        assert (freshness.good_for_placing, freshness.stale_reason() is None) == (
+            trusted,
+            trusted,
+        )
+
+    in_virtual_time(scenario)

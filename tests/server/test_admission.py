@@ -46,9 +46,9 @@ class Hook:
 async def hook():
     hook = Hook()
     admission = Admission(hook.store.cluster, hook.settings, lambda: hook.up, calls.Calls(Pacer(), wire.MAX_POD_BYTES))
-    async with listening(admission.routes(), Address("127.0.0.1", 0), "") as address:
-        async with Caller(f"http://{address}") as hook.caller:
-            yield hook
+    served = listening(admission.routes(), Address("127.0.0.1", 0), "")
+    async with served as address, Caller(f"http://{address}") as hook.caller:
+        yield hook
 
 
 def bare(**spec):

@@ -69,16 +69,16 @@ def test_a_pause_for_a_while_ends_by_itself():
 
 
 def test_moves_start_only_in_the_window():
-    with installed(many(30), move_schedule="0 3 * * *", move_duration="2m") as sim:
-        sim.run_until(lambda: hour_of(sim) == 4, within=DAY, step=10 * MINUTE)
+    with installed(many(30), move_schedule="0 */3 * * *", move_duration="2m") as sim:
+        sim.run_until(lambda: hour_of(sim) % 3 == 1, within=DAY, step=10 * MINUTE)
         sim.add_nodes("s1", "s2")
-        sim.run_until(lambda: hour_of(sim) == 3, within=DAY, step=30)
+        sim.run_until(lambda: hour_of(sim) % 3 == 0, within=DAY, step=30)
         sim.run(2 * MINUTE)
-        first_night = len(sim.auditor.moves)
-        sim.run(23 * HOUR)
-        assert 0 < first_night == len(sim.auditor.moves) == len(sim.events("Moved")) < 60
+        at_first = len(sim.auditor.moves)
+        sim.run(2 * HOUR)
+        assert 0 < at_first == len(sim.auditor.moves) == len(sim.events("Moved")) < 60
         sim.run(HOUR)
-        assert len(sim.auditor.moves) > first_night
+        assert len(sim.auditor.moves) > at_first
 
 
 def test_a_rescue_ignores_the_schedule_but_not_a_pause():
@@ -108,8 +108,16 @@ def test_a_pause_withdraws_the_request_for_cheap_nodes():
         assert sim.autoscaler.bill() == 0.24
 
 
-def test_no_node_is_asked_for_outside_the_window():
-    with after_a_stock_out(move_schedule="0 0 29 2 *", move_duration="1h") as sim:
+@pytest.mark.parametrize(("window", "bill"), [("5m", 0.80), ("15m", 0.80), ("30m", 0.24), ("2h", 0.24)])
+def test_nodes_are_asked_for_only_if_the_window_leaves_the_time_to_fill_them(window, bill):
+    with after_a_stock_out(move_schedule="0 */6 * * *", move_duration=window) as sim:
         sim.autoscaler.out_of_stock.clear()
-        sim.run(3 * HOUR)
-        assert sim.autoscaler.bill() == 0.80 and not sim.events("Regrowing")
+        sim.run(DAY)
+        assert (sim.autoscaler.bill(), sim.autoscaler.evicted, sim.events("RegrowthMissed")) == (bill, [], [])
+
+
+def test_a_node_that_one_window_did_not_empty_is_taken_up_in_the_next():
+    with installed({"web": 24}, move_schedule="0 * * * *", move_duration="1m", backoff="2h") as sim:
+        sim.add_nodes("s1", "s2")
+        sim.run(DAY)
+        assert "the schedule has closed" in sim.events("EmptyingDropped")[0].note and sim.events("Emptied")

@@ -36,6 +36,18 @@ def test_with_both_day_fields_either_will_do_as_in_a_cron_job():
     assert windows("0 6 5 * SUN", "5m", "2027-01-04", 7)[::2] == ["Tue 06:00", "Sun 06:00"]
 
 
+def test_a_range_of_one_value_is_that_value():
+    assert windows("0 5-5 * * mon-MON", "5m", "2027-01-03", 7) == ["Mon 05:00", "Mon 05:05"]
+    assert configured(move_schedule="1-10 5-15 * * *", move_duration="1m").move_schedule == "1-10 5-15 * * *"
+
+
+def test_it_stays_open_only_across_windows_that_touch():
+    noon = at("2027-01-04T12:00Z")
+    assert configured(move_schedule="@hourly", move_duration="1h").schedule.stays_open(noon, noon + 9000)
+    schedule = configured(move_schedule="@hourly", move_duration="10m").schedule
+    assert [schedule.stays_open(noon, noon + length) for length in (599, 600, 3660)] == [True, False, False]
+
+
 def test_windows_that_touch_never_close_and_no_schedule_is_always_open():
     assert windows("@hourly", "1h", "2027-01-04", 1) == []
     assert configured().schedule.is_open(0)

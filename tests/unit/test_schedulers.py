@@ -8,6 +8,7 @@ from extender.model import kinds
 from extender.planning.adoption import once_adopted
 from extender.planning.inputs import PlanInput
 from extender.planning.planner import make_plan
+from extender.planning.state import RebalancerState
 from extender.sandbox import objects
 from tests.unit.worlds import NOW, blocks, configured, namespace, nodes, plan, replica, replicas, situation, stored
 
@@ -52,6 +53,15 @@ def test_once_somebody_elses_admission_has_stopped_the_older_replicas_stay():
     assert not made.moves and any("as its newest replica web-1 did" in stay.reason for stay in made.stays)
 
 
+def test_once_our_own_opt_in_is_off_the_pods_that_it_admitted_stay():
+    items = cluster(OURS, STOCK, opted_in=True)
+    items[-1]["metadata"]["creationTimestamp"] = "2030-01-01T00:00:00Z"
+    inputs = situation(items, scheduler_names=OURS)
+    created = inputs.cluster.pods["uid-web-1"].created
+    for ended, moves in ((created + 1, 0), (created - 1, 2)):
+        assert len(make_plan(replace(inputs, state=RebalancerState(opt_in_ended=ended))).moves) == moves
+
+
 def test_adoption_brings_the_default_schedulers_pods_and_no_others():
     for scheduler, moves in ((STOCK, 2), ("batch", 0)):
         assert len(make_plan(once_adopted(situation(cluster(scheduler, scheduler), **SECOND))).moves) == moves
@@ -72,5 +82,8 @@ def test_a_new_pod_that_admission_passed_by_holds_moves_for_an_hour_or_until_one
     created("missed", STOCK)
     assert (make_plan(inputs).moves, blocks(make_plan(inputs))) == ([], {"admission"})
     assert len(make_plan(replace(inputs, now=NOW + 3601)).moves) == 2
-    created("admitted", OURS)
+    created("bare", OURS, kind=None)
+    assert not make_plan(inputs).moves, "it may have named our scheduler itself"
+    created("web", OURS)
+    store.remove(kinds.POD, "uid-web")
     assert len(make_plan(inputs).moves) == 2

@@ -34,8 +34,10 @@ data: {{- toYaml $data | nindent 2 }}
 
 {{- else if eq .certificate "secret" }}
 {{- $bundle = .caBundle | default "" | b64enc | default (get $data "ca.crt") }}
-{{- if not $bundle }}
-  {{- fail (printf "admission.certificate=secret: the API server needs the authority that signed the certificate. Put ca.crt in the Secret %s/%s, or give it with --set-file admission.caBundle=ca.crt" $namespace .tlsSecret) }}
+{{- if dig "metadata" "annotations" "evenkeel/renew-after" "" $secret }}
+  {{- fail (printf "admission.certificate=secret: %s is the chart's own Secret, which Helm would now delete. Name yours in admission.tlsSecret" .tlsSecret) }}
+{{- else if not $bundle }}
+  {{- fail (printf "admission.certificate=secret: the API server needs the authority that signed the certificate. Give it with --set-file admission.caBundle=ca.crt. Where Helm talks to the cluster, ca.crt in the Secret %s/%s will do" $namespace .tlsSecret) }}
 {{- else if not (contains "-----BEGIN CERTIFICATE-----" (b64dec $bundle)) }}
   {{- fail "admission.caBundle, or the Secret's ca.crt, must be PEM text that begins with -----BEGIN CERTIFICATE-----, not base64 or a path" }}
 {{- end }}
