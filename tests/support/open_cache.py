@@ -9,11 +9,14 @@ import json
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 from extender import cli, settings
+from extender.controller import state_format
 from extender.model import kinds
 from extender.sandbox import until
+from extender.sandbox.objects import name_of
 from extender.state.store import Store
 
 
@@ -44,6 +47,8 @@ async def cache_is_true(cluster, evenkeel=None, timeout=40):
         ):
             for raw in items:
                 store.apply(kind, raw)
+        for name in await _marked_nodes(cluster) if chosen.rebalance == "on" else ():
+            store.cluster.nodes.set_emptying(name, True)
         true, cached = _contents(store), await cache_of(evenkeel)
         differences.clear()
         differences.update({k: (cached.get(k), true.get(k)) for k in true | cached if cached.get(k) != true.get(k)})
@@ -55,6 +60,12 @@ async def cache_is_true(cluster, evenkeel=None, timeout=40):
         if not differences:
             raise
         raise AssertionError(f"the cache differs from the API server, as (cached, true): {differences}") from None
+
+
+async def _marked_nodes(cluster):
+    """The nodes that are being emptied. Only our ConfigMap says which they are."""
+    stored = [each for each in await cluster.api.list("configmaps") if name_of(each) == "evenkeel-state"]
+    return state_format.decode(stored[0].get("data"))[0].marked(time.time()) if stored else set()
 
 
 def _contents(store):
