@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from extender.controller.observation import is_vouched_for, proven_and_available
 from extender.controller.state import MOVES_KEPT
 from extender.planning.inputs import PlanInput
-from extender.planning.state import fingerprint
+from extender.planning.state import Arrival, fingerprint
 from extender.planning.verdicts import GAINS, Motive, Move
 from extender.planning.workload import Workload, vouches, workload_pods
 
@@ -43,12 +43,15 @@ def is_due(inputs: PlanInput, move: Move, workload: Workload, recovered_at: Mapp
 def came_back_from(inputs: PlanInput, move: Move, workload: Workload) -> str | None:
     """The node of an earlier move that this one would undo or repeat, because that move's pod could not stay."""
     cluster, arrivals = inputs.cluster, inputs.state.arrivals.get(workload.owner.uid, {})
-    name = move.pod.node if move.motive is Motive.HEALTH else move.target
-    arrival = arrivals.get(name)
-    if arrival is None or arrival.fingerprint != fingerprint(cluster.node_infos[name].node):
+
+    def arrival_at(name: str) -> Arrival | None:
+        arrival = arrivals.get(name)
+        return arrival if arrival and arrival.fingerprint == fingerprint(cluster.node_infos[name].node) else None
+
+    if move.motive is Motive.HEALTH and arrival_at(move.pod.node):
+        return move.pod.node
+    if (arrival := arrival_at(name := move.target)) is None:
         return None
-    if move.motive is Motive.HEALTH:
-        return name
     unchanged = (arrival.replicas, arrival.generation) == (workload.replicas, workload.generation)
     # Scaling may have taken the pod, but is no excuse on a node whose health has changed meanwhile.
     unexplained = unchanged or cluster.node_infos[name].node.changed_at > arrival.at

@@ -125,6 +125,17 @@ def test_pressure_that_our_moves_cause_backs_off_and_the_pods_end_on_the_healthy
         assert len(sim.auditor.moves) <= 12
 
 
+def test_moves_off_an_unhealthy_node_stop_when_their_target_keeps_shedding_the_pods():
+    with Simulation(rebalance_interval="1m") as sim:
+        sim.add_nodes("d1", fault=Fault(memory_for=0, pressure_after=40))
+        sim.deploy("web", 1, annotations={"evenkeel/rebalance": "surge"})
+        sim.install()
+        # Each node is well again while the pod is on the other.
+        sim.add_nodes("s1", fault=Fault(memory_for=0, pressure_after=200, sheds_pods=True))
+        sim.run_until_quiet(within=3 * HOUR)
+        assert sim.layout("web") == {"d1": 1} and 2 <= len(sim.auditor.moves) <= 7
+
+
 def test_the_wait_is_skipped_beside_a_sibling_that_has_lately_proven_itself():
     with installed({"web": 6}) as sim:
         sim.add_nodes("s1")
