@@ -79,7 +79,8 @@ def test_quality_shows_that_only_evenkeel_uses_a_node_that_came_back(bench):
 @pytest.mark.usefixtures("no_control_plane")
 def test_rollout_counts_the_evictions_that_bring_a_surge_back_to_a_full_pool(bench):
     (row,) = bench("rollout")["Evictions after a rollout"]
-    assert 1 <= row["fewest"] == row["most"] <= 4
+    # The two pods of the surge find the pool full. How many more do is a race between old pods and new ones.
+    assert 2 <= row["fewest"] == row["most"] <= row["replicas"]
 
 
 @pytest.mark.slow
