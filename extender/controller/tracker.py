@@ -76,6 +76,10 @@ class Tracker:
         if step.ending and step.ending.outcome is Outcome.MISSED:
             if seen.replacement is None:
                 await confirm_controllers(self._api, workload)  # The news of a scale-down may be on its way.
+                # The ReplicaSet may have made another in its place, which has proven nothing.
+                new = filter(move.is_new, inputs.cluster.replicas_of(move.owner_uid))
+                if seen.old is OldPod.RELEASED and (newest := max(new, key=lambda pod: pod.created, default=None)):
+                    await self._mark_for_deletion(move.namespace, newest.name, newest.uid)
             elif seen.old is OldPod.RELEASED and move.has_ready_replacement:
                 await self._mark_for_deletion(move.namespace, seen.replacement.name, seen.replacement.uid)
         return step

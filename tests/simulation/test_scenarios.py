@@ -58,6 +58,18 @@ def test_a_surge_that_is_undone_between_two_crashes_keeps_the_old_pod():
         assert sim.events("MoveUndone") and sim.layout("web") == {"d1": 3, "d2": 3}
 
 
+def test_a_surge_that_is_undone_after_its_replacement_was_replaced_keeps_the_old_pods():
+    with installed({"web": 6}, surge="on") as sim:
+        sim.add_nodes("s1", fault=Fault(crashes_after=40))
+        sim.run_until(lambda: sim.layout("web")["s1"])
+        sim.run(20)
+        sim.evenkeel.restart(down_for=25)
+        (replacement,) = sim.world.pods_on("s1")
+        sim.world.terminate(replacement)
+        sim.run(2 * MINUTE)
+        assert sim.events("MoveUndone") and sim.layout("web") == {"d1": 3, "d2": 3}
+
+
 def test_a_replica_that_is_ready_between_its_crashes_holds_its_workload():
     with installed({"web": 6}) as sim:
         sim.add_nodes("s1", fault=Fault(crashes_after=100))
