@@ -50,7 +50,8 @@ def came_back_from(inputs: PlanInput, move: Move, workload: Workload) -> str | N
 
     if move.motive is Motive.HEALTH and arrival_at(move.pod.node):
         return move.pod.node
-    if (arrival := arrival_at(name := move.target)) is None:
+    name = move.target
+    if (arrival := arrival_at(name)) is None:
         return None
     unchanged = (arrival.replicas, arrival.generation) == (workload.replicas, workload.generation)
     # Scaling may have taken the pod, but is no excuse on a node whose health has changed meanwhile.

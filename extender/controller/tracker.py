@@ -6,13 +6,14 @@ from functools import partial
 
 from extender.controller.api import Api
 from extender.controller.observation import observe, rules_for
-from extender.controller.phases import Ending, OldPod, Outcome, Step, advance
+from extender.controller.phases import Ending, OldPod, Outcome, Replacement, Step, advance
 from extender.controller.pod_edits import edit_pod, set_cost
 from extender.controller.report import Reporter
 from extender.controller.state import StateConfigMap
 from extender.controller.validation import CacheBehind, confirm_controllers, confirm_replicas, is_untouched
 from extender.errors import ApiError
 from extender.model import kinds
+from extender.model.pods import Pod
 from extender.planning.inputs import PlanInput
 from extender.planning.state import InFlightMove
 from extender.planning.workload import Workload
@@ -76,12 +77,8 @@ class Tracker:
         if step.ending and step.ending.outcome is Outcome.MISSED:
             if seen.replacement is None:
                 await confirm_controllers(self._api, workload)  # The news of a scale-down may be on its way.
-                # The ReplicaSet may have made another in its place, which has proven nothing.
-                new = filter(move.is_new, inputs.cluster.replicas_of(move.owner_uid))
-                if seen.old is OldPod.RELEASED and (newest := max(new, key=lambda pod: pod.created, default=None)):
-                    await self._mark_for_deletion(move.namespace, newest.name, newest.uid)
-            elif seen.old is OldPod.RELEASED and move.has_ready_replacement:
-                await self._mark_for_deletion(move.namespace, seen.replacement.name, seen.replacement.uid)
+            if seen.old is OldPod.RELEASED and (failed := _first_to_go(inputs, move, seen.replacement)):
+                await self._mark_for_deletion(move.namespace, failed.name, failed.uid)
         return step
 
     async def _mark_for_deletion(self, namespace: str, name: str, uid: str) -> None:
@@ -120,3 +117,12 @@ class Tracker:
             self._landed_at[move.owner_uid] = now
         await self._config_map.save()
         self._reporter.move(move, workload, ending.outcome, ending.note, backoff)
+
+
+def _first_to_go(inputs: PlanInput, move: InFlightMove, replacement: Replacement | None) -> Pod | Replacement | None:
+    """The pod that a ReplicaSet has to be told to remove when a surge that missed is undone."""
+    if replacement is not None:
+        return replacement if move.has_ready_replacement else None
+    # The ReplicaSet may have made another in its place, which has proven nothing.
+    new = filter(move.is_new, inputs.cluster.replicas_of(move.owner_uid))
+    return max(new, key=lambda pod: pod.created, default=None)

@@ -67,7 +67,7 @@ RULES = {
         "a surge costs no replica",
     ),
     "a failed replacement goes first when a surge is undone": (
-        [edit(tracker.Tracker._step, "elif seen.old is OldPod.RELEASED", "elif False")],
+        [edit(tracker._first_to_go, "if move.has_ready_replacement", "if False")],
         cases.test_a_surge_that_is_undone_between_two_crashes_keeps_the_old_pod,
         "a surge that is undone",
     ),
