@@ -20,11 +20,11 @@ from extender import cli, settings
 from extender.controller import state_format, surge
 from extender.controller.report import Status
 from extender.errors import ApiError, SettingsError
-from extender.kube.client import split_page
+from extender.kube.client import Page
 from extender.kube.reflector import Reflector
 from extender.model import annotations, kinds, selectors, units
-from extender.model.fields import BadObject
 from extender.model.namespaces import OPT_IN, Namespace
+from extender.model.schema import BadObject, decode
 from extender.pacing import Pacer
 from extender.planning.inputs import PlanInput
 from extender.planning.planner import make_plan
@@ -32,9 +32,9 @@ from extender.server.admission import Admission
 from extender.server.calls import Calls
 from extender.server.diagnosis import Diagnosis
 from extender.server.placer import Placer
+from extender.server.request import BadRequest
 from extender.server.status import StatusPage
 from extender.server.verbs import Verbs
-from extender.server.wire import BadRequest
 from extender.state.freshness import Freshness
 from extender.state.store import Store
 
@@ -193,15 +193,14 @@ def watch_fields(data: bytes) -> None:
 
 
 def list_bytes(data: bytes) -> None:
-    """Decoded an object at a time, a page has the same items as when it is decoded whole."""
+    """Whatever is wrong with a page or an item in it, the reflector survives."""
+    reflector = Reflector(cast(Any, None), _store(), kinds.POD, Pacer())
     try:
-        whole = orjson.loads(data)
-    except ValueError:
-        whole = None
-    with suppress(ApiError):
-        items = list(split_page(data, "")[1])
-        # A key that is given twice is read either way, and no API server sends one.
-        assert whole is None or data.count(b'"items"') > 1 or items == (whole.get("items") or [])
+        items = decode(data, Page).items
+    except BadObject:
+        return
+    for item in items or ():
+        reflector._apply(item, _NOW)
 
 
 def snapshot_bytes(data: bytes, command: tuple[str, ...] = ("plan",)) -> None:
@@ -262,9 +261,7 @@ TARGETS = {
     "admission-fields": Target(admission_fields, _EDITS),
     "watch-bytes": Target(watch_bytes, [orjson.dumps({"type": "ADDED", "object": raw}) for raw in _CLUSTER[1:3]]),
     "watch-fields": Target(watch_fields, _EDITS),
-    "list-bytes": Target(
-        list_bytes, _lines('{"metadata":{},"items":[{"metadata":[{},{"metadata":1}]},{"metadata":2}]}')
-    ),
+    "list-bytes": Target(list_bytes, [orjson.dumps({"metadata": {"resourceVersion": "1"}, "items": [_PENDING, None]})]),
     "snapshot-bytes": Target(
         snapshot_bytes,
         [

@@ -37,7 +37,7 @@ _RISKS = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pod", metavar="POD", help="NAME, or NAMESPACE/NAME")
-    parser.add_argument("files", nargs="*", metavar="FILE", help="saved objects in place of the cluster; - is stdin")
+    parser.add_argument("files", nargs="*", metavar="FILE", help="saved JSON or YAML, a folder of it, or - for stdin")
     add_common_flags(parser, "text", "json")
     parser.add_argument("-n", "--namespace", metavar="NS", help="by default the context's")
 

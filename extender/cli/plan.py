@@ -11,7 +11,7 @@ from extender.cli.report.contents import gather
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="*", metavar="FILE", help="saved `kubectl get -o json` or `-o yaml`; - is stdin")
+    parser.add_argument("files", nargs="*", metavar="FILE", help="saved JSON or YAML, a folder of it, or - for stdin")
     add_common_flags(parser, "text", "json", "html")
     parser.add_argument("-n", "--namespace", metavar="NS", help="list only its pods; the plan is still the cluster's")
     parser.add_argument(

@@ -5,38 +5,26 @@ import asyncio
 import gc
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from time import time
-from typing import IO
 
 from extender import settings
-from extender.cli.flags import connect
-from extender.cli.output import Progress
+from extender.cli.reading import ClusterReader, FileReader, Reader
 from extender.controller import state_format
 from extender.controller.pause import pause_reason
 from extender.controller.state_format import CONFIG_MAP, UnreadableState
-from extender.errors import ApiError, SettingsError, UserError
+from extender.errors import SettingsError, UserError
 from extender.model import kinds
-from extender.model.fields import EMPTY, BadObject, Json
-from extender.model.kinds import Kind
-from extender.model.pods import NOT_SUCCEEDED
 from extender.planning.adoption import once_adopted
 from extender.planning.inputs import PlanInput
 from extender.planning.prices import price_problems
 from extender.planning.state import RebalancerState
 from extender.planning.verdicts import finish
-from extender.saved.objects import read_objects
-from extender.saved.sketches import complete
-from extender.saved.text import MAX_BYTES, TOO_LARGE, Unreadable
 from extender.state.store import Store
 from extender.text import printable
 
-_KINDS = {kind.name: kind for kind in kinds.FOR_MOVING}
 _NOTES_SHOWN = 20
-_SKIPPED = ": skipped the "
 
 
 @dataclass(frozen=True)
@@ -53,7 +41,7 @@ class Snapshot:
 
 
 def load(args: argparse.Namespace) -> Snapshot:
-    files = args.files + args.filename
+    files = list(dict.fromkeys(args.files + args.filename))
     if files and (args.context or args.kubeconfig):
         raise SettingsError("--context and --kubeconfig choose a cluster to read, so they do not go with files")
     for warning in settings.misspelt(os.environ):
@@ -61,16 +49,16 @@ def load(args: argparse.Namespace) -> Snapshot:
     local = settings.load(os.environ, partial=True)
     gc.disable()  # A short-lived process that makes no reference cycles. Collections would only walk the records.
     try:
-        store, notes = Store(local.node_kinds), list[str]()
+        reader: Reader
         if files:
-            config_map, namespace, source = _read_files(files, store, notes), "default", _names(files)
+            (reader := FileReader(Store(local.node_kinds))).read(files)
         else:
-            config_map, namespace, source = asyncio.run(_read_cluster(args, store, notes, local.namespace))
-        if skipped := sum(_SKIPPED in note for note in notes):
+            asyncio.run((reader := ClusterReader(Store(local.node_kinds))).read(args, local.namespace))
+        if skipped := len(reader.skipped):
             print(
                 f"evenkeel: {skipped} object(s) could not be read, which may hide moves; see the notes", file=sys.stderr
             )
-        seen = _snapshot(store, local, config_map, notes, namespace, source)
+        seen = _snapshot(reader, local)
         adopted = once_adopted(seen.inputs) if args.adopted else None
         return replace(seen, inputs=adopted, as_if_adopted=True) if adopted else seen
     finally:
@@ -78,9 +66,8 @@ def load(args: argparse.Namespace) -> Snapshot:
         gc.enable()
 
 
-def _snapshot(
-    store: Store, local: settings.Settings, config_map: Json | None, notes: list[str], namespace: str, source: str
-) -> Snapshot:
+def _snapshot(reader: Reader, local: settings.Settings) -> Snapshot:
+    store, config_map, skipped = reader.store, reader.config_map, reader.skipped
     state, published, sources = RebalancerState(), dict[str, str](), []
     no_prices = {"EVENKEEL_PRICES": ""}  # The file has been read, and may have been a pipe.
     if config_map is not None:
@@ -108,15 +95,15 @@ def _snapshot(
         cluster.nodes.set_emptying(name, True)
     finish(store.health.review(now, chosen.start_timeout))
     inputs = PlanInput(cluster, store.catalog, chosen, now, state, state.mid_move(now))
-    if len(notes) > _NOTES_SHOWN:
-        notes[_NOTES_SHOWN:] = [f"and {len(notes) - _NOTES_SHOWN} more like these"]
+    if len(skipped) > _NOTES_SHOWN:
+        skipped[_NOTES_SHOWN:] = [f"and {len(skipped) - _NOTES_SHOWN} more like these"]
     pause, off_schedule = pause_reason(config_map, now), chosen.schedule.closed_reason(now)
     return Snapshot(
         inputs,
-        source,
+        reader.source,
         ", and over that ".join(sources),
-        [*notes, *_assumptions(inputs)],
-        namespace,
+        [*skipped, *reader.notes, *_assumptions(inputs)],
+        reader.namespace,
         as_if_adopted=config_map is None and "EVENKEEL_SCHEDULER_NAMES" not in os.environ,
         waits=list(filter(None, (pause and f"moves are paused {pause}", off_schedule))),
     )
@@ -164,101 +151,3 @@ def _assumptions(inputs: PlanInput) -> Iterator[str]:
         problems.update(f"bad annotation on the Namespace {name}: {problem}" for problem in namespace.problems)
     yield from sorted(problems)[:_NOTES_SHOWN]
     yield from price_problems(cluster.node_infos.values(), inputs.settings)[:_NOTES_SHOWN]
-
-
-def _apply(store: Store, kind: Kind, raw: Json, notes: list[str], source: str) -> None:
-    try:
-        store.apply(kind, raw)
-    except BadObject as error:
-        meta = raw.get("metadata")
-        name = str(meta.get("name"))[:253] if isinstance(meta, dict) else "with no metadata"
-        notes.append(f"{source}{_SKIPPED}{kind.name} {name}: {error}")
-
-
-def _read_files(files: Sequence[str], store: Store, notes: list[str]) -> Json | None:
-    config_map, progress = None, Progress()
-    seen: set[Kind] = set()
-    assumed: set[str] = set()
-    for path in files:
-        name = _names([path])
-        try:
-            with _opened(path) as stream:
-                for kind_name, raw in read_objects(stream, partial(progress.reading, name)):
-                    kind = _KINDS.get(kind_name)
-                    if kind and (raw is None or _is_builtin(kind, raw)):
-                        seen.add(kind)
-                        if raw is not None:
-                            assumed.update(complete(kind, raw))
-                            _apply(store, kind, raw, notes, name)
-                    elif kind_name == "ConfigMap" and raw and _is_ours(raw):
-                        config_map = raw
-        except Unreadable as error:
-            raise UserError(printable(f"{name} {error}")) from None
-        except OSError as error:
-            raise UserError(printable(f"cannot read {name}: {error.strerror}")) from None
-    store.catalog.known |= seen
-    if not store.cluster.node_infos or (notes and not store.cluster.pods):
-        hint = "; ".join(notes[:3]) or "save them with `kubectl get nodes,pods -A -o json`"
-        raise UserError(printable(f"no {'pods' if store.cluster.node_infos else 'nodes'} in {_names(files)}: {hint}"))
-    notes += [f"assumed that {what}" for what in sorted(assumed)]
-    namespaces = {pod.shape.namespace for pod in store.cluster.pods.values()}
-    if not namespaces:
-        notes.append("no running pods were read; save them with `kubectl get pods -A -o json`")
-    elif len(namespaces) == 1:
-        notes.append(f"all pods are in the namespace {min(namespaces)}; without `-A`, nodes look emptier than they are")
-    return config_map
-
-
-def _names(files: Sequence[str]) -> str:
-    names = ["standard input" if path == "-" else path for path in files]
-    return ", ".join(names) if len(names) < 5 else f"{names[0]} and {len(names) - 1} more files"
-
-
-def _opened(path: str) -> AbstractContextManager[IO[bytes]]:
-    if path == "-":
-        return nullcontext(sys.stdin.buffer)
-    if os.stat(path).st_size > MAX_BYTES:
-        raise Unreadable(TOO_LARGE)
-    return open(path, "rb")
-
-
-def _is_builtin(kind: Kind, raw: Json) -> bool:
-    """Other API groups reuse names such as Service, Node and StatefulSet."""
-    return str(raw.get("apiVersion") or kind.api_version).rpartition("/")[0] == kind.api_version.rpartition("/")[0]
-
-
-def _is_ours(raw: Json) -> bool:
-    return isinstance(raw.get("metadata"), dict) and raw["metadata"].get("name") == CONFIG_MAP
-
-
-async def _read_cluster(
-    args: argparse.Namespace, store: Store, notes: list[str], namespace: str
-) -> tuple[Json | None, str, str]:
-    """Our ConfigMap, the context's namespace, and the API server's address."""
-    # The client library takes a second to import, which reading files can do without.
-    from extender.kube.installation import find_state
-
-    progress = Progress()
-    async with connect(args) as client:
-        for kind in kinds.FOR_MOVING:
-            count = 0
-            try:
-                async for page, _ in client.pages(
-                    kind, query={"fieldSelector": NOT_SUCCEEDED} if kind is kinds.POD else EMPTY
-                ):
-                    for raw in page:
-                        _apply(store, kind, raw, notes, "the cluster")
-                        count += 1
-                    progress(f"Reading {kind.plural}: {count:,}")
-                store.catalog.known.add(kind)
-            except ApiError as error:
-                if kind in (kinds.NODE, kinds.POD) or error.status not in (403, 404):
-                    raise UserError(printable(f"cannot list {kind.plural}: {error}")) from None
-                notes.append(f"we may not list {kind.plural}")
-        try:
-            return await find_state(client, namespace), client.namespace, client.host
-        except ApiError as error:
-            if error.status not in (403, 404):
-                raise
-            notes.append(f"we may not read the ConfigMap {CONFIG_MAP}; if Evenkeel runs here, its settings may differ")
-            return None, client.namespace, client.host

@@ -17,8 +17,9 @@ from extender.kube.installation import find_state
 from extender.kube.lease import suspend_leader
 from extender.model import kinds
 from extender.model.annotations import COST_MARK, SURGE
-from extender.model.fields import EMPTY, BadObject
+from extender.model.fields import EMPTY
 from extender.model.pods import KEEPER, PLACEHOLDER, ROLE
+from extender.model.schema import BadObject
 from extender.text import printable
 
 _SUSPENSION = 120.0
@@ -43,11 +44,11 @@ async def _undo(args: argparse.Namespace, namespace: str) -> None:
     async with connect(args) as client:
         actions = Actions(client, await _suspend(client, namespace))
         marked, placeholders = [], 0
-        async for page, _ in client.pages(kinds.POD):
-            for meta in (pod["metadata"] for pod in page):
-                annotations, role = meta.get("annotations") or EMPTY, (meta.get("labels") or EMPTY).get(ROLE)
-                marked += [(meta["namespace"], meta["name"], meta["uid"], m) for m in edits if m in annotations]
-                placeholders += role in (PLACEHOLDER, KEEPER) and meta["namespace"] == actions.namespace
+        async for pod in client.objects(kinds.POD):
+            meta = pod["metadata"]
+            annotations, role = meta.get("annotations") or EMPTY, (meta.get("labels") or EMPTY).get(ROLE)
+            marked += [(meta["namespace"], meta["name"], meta["uid"], m) for m in edits if m in annotations]
+            placeholders += role in (PLACEHOLDER, KEEPER) and meta["namespace"] == actions.namespace
         # Open moves first: they are what an interrupted run must not leave behind.
         for count, (pod_namespace, name, uid, mark) in enumerate(sorted(marked, key=lambda row: row[3] != SURGE), 1):
             try:

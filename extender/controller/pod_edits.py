@@ -8,6 +8,7 @@ from extender.errors import ApiError
 from extender.model import kinds
 from extender.model.annotations import COST_MARK, DELETION_COST, SURGE, cost_mark, parse_deletion_cost
 from extender.model.fields import EMPTY, Json, controller_of
+from extender.model.schema import Ownership, decode
 
 Edit = Callable[[Json], Json | None]  # From a pod's metadata to the merge patch for it, if any.
 
@@ -16,7 +17,7 @@ def close_surge(meta: Json) -> Json | None:
     """Raises `BadObject` for a record that we cannot read."""
     source = (meta.get("annotations") or EMPTY).get(SURGE)
     # With a controller, the annotation is a copy that came from a template, or somebody has adopted the pod.
-    if source is None or meta.get("deletionTimestamp") or controller_of(meta):
+    if source is None or meta.get("deletionTimestamp") or controller_of(decode(meta, Ownership)):
         return None
     return surge.restore(surge.parse_record(source))
 

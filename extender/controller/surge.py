@@ -9,8 +9,9 @@ import msgspec
 import orjson
 
 from extender.model.annotations import SURGE
-from extender.model.fields import EMPTY, Json, parser
+from extender.model.fields import EMPTY, Json
 from extender.model.pods import TEMPLATE_HASH
+from extender.model.schema import BadObject, decode
 from extender.planning.workload import Workload
 
 FORMAT = 1
@@ -65,11 +66,10 @@ def restore(record: Record) -> Json:
     }
 
 
-@parser
 def parse_record(source: str) -> Record:
-    if (found := msgspec.json.decode(source, type=_Versioned).format) != FORMAT:
-        raise ValueError(f"it has format {found}, and this release reads format {FORMAT}")
-    record = msgspec.json.decode(source, type=Record)
+    if (found := decode(source, _Versioned).format) != FORMAT:
+        raise BadObject(f"it has format {found}, and this release reads format {FORMAT}")
+    record = decode(source, Record)
     if not record.owner_uid:
-        raise ValueError("it names no ReplicaSet")
+        raise BadObject("it names no ReplicaSet")
     return record

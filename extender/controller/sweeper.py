@@ -11,7 +11,8 @@ from extender.controller.api import Api
 from extender.controller.phases import Outcome
 from extender.controller.pod_edits import close_surge, edit_pod
 from extender.errors import ApiError
-from extender.model.fields import BadObject, Owner
+from extender.model.fields import Owner
+from extender.model.schema import BadObject
 from extender.once import Once
 from extender.state.cluster import Cluster
 

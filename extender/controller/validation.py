@@ -7,10 +7,11 @@ from typing import TypeVar
 
 from extender.controller.api import Api
 from extender.model import kinds, selectors
-from extender.model.fields import BadObject, Json, controller_of, parser
+from extender.model.fields import Json, Owner, controller_of
 from extender.model.namespaces import parse_namespace
 from extender.model.nodes import parse_node
 from extender.model.pods import UNFINISHED, Pod, parse_pod
+from extender.model.schema import BadObject, Ownership, decode
 from extender.model.workloads import parse_controller
 from extender.planning.state import InFlightMove
 from extender.planning.verdicts import Move
@@ -73,7 +74,7 @@ async def confirm_replicas(api: Api, cluster: Cluster, workload: Workload) -> di
     else:
         raise CacheBehind(f"the {owner.kind} {owner.name}")
     listed = await api.pods(namespace, {"labelSelector": str(selector), "fieldSelector": UNFINISHED})
-    owned = (raw for raw in listed if _read(parser(controller_of), raw["metadata"]) == owner)
+    owned = (raw for raw in listed if _read(_owner, raw) == owner)
     live = {pod.uid: cluster.with_defaults(pod) async for pod in _parsed(owned) if not pod.terminating}
     if live != {pod.uid: pod for pod in cached}:
         raise CacheBehind(f"the pods of {owner.name}")
@@ -85,6 +86,10 @@ async def _parsed(listed: Iterable[Json]) -> AsyncIterator[Pod]:
         if pod := _read(parse_pod, raw):
             yield pod
         await asyncio.sleep(0)  # A workload can have thousands.
+
+
+def _owner(raw: Json) -> Owner | None:
+    return controller_of(decode(raw["metadata"], Ownership))
 
 
 def _read(parse: Callable[[Json], _T], raw: Json) -> _T:

@@ -35,10 +35,9 @@ class Actions:
 
     async def pods(self, namespace: str, query: Mapping[str, str]) -> list[Json]:
         pods = []
-        async for page, _ in self._client.pages(kinds.POD, namespace, query=query):
-            for pod in page:
-                pods.append(pod)
-                await asyncio.sleep(0)  # Decoding a large workload in one go would hold up the scheduler.
+        async for pod in self._client.objects(kinds.POD, namespace, query=query):
+            pods.append(pod)
+            await asyncio.sleep(0)  # Decoding a large workload in one go would hold up the scheduler.
         return pods
 
     async def evict(self, pod: Json) -> None:

@@ -1,25 +1,24 @@
 """Raw JSON calls through kubernetes-asyncio's transport, whose typed models cost too much to build."""
 
-import json
 import logging
 import ssl
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import aiohttp
-import orjson
 from kubernetes_asyncio.client.exceptions import ApiException
 from kubernetes_asyncio.client.rest import RESTClientObject
+from msgspec import Raw, field
 
 from extender import __version__
 from extender.errors import ApiError, UserError
 from extender.kube.credentials import Credentials
-from extender.model import pages
 from extender.model.fields import EMPTY, Json
 from extender.model.kinds import Kind
+from extender.model.schema import BadObject, Fields, Scalar, Text, decode
 
 log = logging.getLogger(__name__)
 
@@ -28,41 +27,29 @@ _MAX_LINE = 16 * 2**20  # etcd stores objects of 1.5 MiB at most.
 Query = Mapping[str, str | int]
 
 
-def decode(data: bytes) -> Any:
-    try:
-        return orjson.loads(data)
-    except ValueError:
-        # One object with broken UTF-8 or a huge number must not cost us the rest of its page.
-        try:
-            return json.loads(data.decode(errors="replace"))
-        except RecursionError:
-            raise ValueError("nested too deeply") from None
+class _ListMeta(Fields):
+    resource_version: Scalar = None
+    cursor: Text = field(name="continue", default=None)
 
 
-def split_page(data: bytes, complaint: str) -> tuple[Json, Iterator[Any]]:
-    """A list's metadata, and its items. They are decoded as they are asked for, so either step may raise `ApiError`."""
+class Page(Fields):
+    """A page of a list. Its items are decoded singly, so that an odd one costs no other and none is a long stall."""
 
-    def whole() -> tuple[Json, list[Any]]:
-        with suppress(ValueError, AttributeError):
-            page = decode(data)
-            meta, items = page.get("metadata"), page.get("items") or []
-            if isinstance(meta, dict) and isinstance(items, list):
-                return meta, items
-        raise ApiError(0, complaint)
+    metadata: _ListMeta
+    items: list[Raw] | None = None
 
-    def singly() -> Iterator[Any]:
-        count = 0
-        try:
-            for item in pages.items(data):
-                yield item
-                count += 1
-        except ValueError:
-            yield from whole()[1][count:]
 
-    if (head := pages.envelope(data)) and isinstance(head["metadata"], dict):
-        return head["metadata"], singly()
-    meta, items = whole()
-    return meta, iter(items)
+class _Cause(Fields):
+    reason: Text = None
+
+
+class _Details(Fields):
+    causes: list[_Cause] | None = None
+
+
+class _Status(Fields):
+    message: str
+    details: _Details | None = None
 
 
 class Client:
@@ -80,12 +67,9 @@ class Client:
         async with self._open(method, path, body, query, aiohttp.ClientTimeout(total=timeout)) as response:
             data = await response.read()
         try:
-            reply = decode(data)
-        except ValueError:
-            reply = None
-        if not isinstance(reply, dict):
-            raise ApiError(0, f"{self.host} did not answer {path} with a JSON object; is it a Kubernetes API server?")
-        return reply
+            return decode(data, Json)
+        except BadObject:
+            raise self._not_kubernetes(f"{path} with a JSON object") from None
 
     async def find(self, path: str, *, timeout: float = 10.0) -> Json | None:
         try:
@@ -97,19 +81,30 @@ class Client:
 
     async def pages(
         self, kind: Kind, namespace: str = "", *, query: Query = EMPTY
-    ) -> AsyncIterator[tuple[Iterator[Any], str]]:
+    ) -> AsyncIterator[tuple[list[Raw], str]]:
         """The items of one consistent list, a page at a time, with the list's version."""
         cursor: dict[str, str] = {}
         while True:
             path, limits = kind.path(namespace), aiohttp.ClientTimeout(total=60.0)
             async with self._open("GET", path, None, {**query, "limit": PAGE, **cursor}, limits) as response:
                 data = await response.read()
-            complaint = f"{self.host} did not answer with a list of {kind.plural}; is it a Kubernetes API server?"
-            meta, items = split_page(data, complaint)
-            yield items, str(meta.get("resourceVersion", ""))
-            if not meta.get("continue"):
+            try:
+                page = decode(data, Page)
+            except BadObject:
+                raise self._not_kubernetes(f"with a list of {kind.plural}") from None
+            yield page.items or [], str(page.metadata.resource_version or "")
+            if not page.metadata.cursor:
                 return
-            cursor = {"continue": meta["continue"]}
+            cursor = {"continue": page.metadata.cursor}
+
+    async def objects(self, kind: Kind, namespace: str = "", *, query: Query = EMPTY) -> AsyncIterator[Json]:
+        """The items of one consistent list, with all their fields."""
+        async for items, _ in self.pages(kind, namespace, query=query):
+            for item in items:
+                try:
+                    yield decode(item, Json)
+                except BadObject:
+                    raise self._not_kubernetes(f"with a list of {kind.plural}") from None
 
     async def lines(self, path: str, query: Query, *, silence: float) -> AsyncGenerator[list[bytes], None]:
         """The lines of a stream, in the batches in which they arrive. Fails after `silence` seconds without a byte."""
@@ -168,13 +163,17 @@ class Client:
         except (aiohttp.ClientError, OSError) as error:
             raise ApiError(0, f"cannot reach the API server at {self.host}: {error}") from None
 
+    def _not_kubernetes(self, expected: str) -> ApiError:
+        return ApiError(0, f"{self.host} did not answer {expected}; is it a Kubernetes API server?")
+
     def _refusal(self, status: int, headers: Mapping[str, str], body: bytes | str) -> ApiError:
+        body = body if isinstance(body, bytes) else body.encode()
         try:
-            reply = orjson.loads(body)
-            message = str(reply["message"])
-            causes = tuple(str(cause.get("reason")) for cause in (reply.get("details") or EMPTY).get("causes") or ())
-        except (ValueError, TypeError, KeyError, AttributeError):
-            message, causes = body.decode(errors="replace") if isinstance(body, bytes) else body, ()
+            reply = decode(body, _Status)
+        except BadObject:
+            reply = _Status(body.decode(errors="replace"))
+        message = reply.message
+        causes = tuple(str(cause.reason) for cause in (reply.details or _Details()).causes or ())
         if status == 401:
             self._credentials.reject()
             message = f"the API server at {self.host} rejected our credentials (Unauthorized)"

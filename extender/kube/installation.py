@@ -15,7 +15,7 @@ async def find_state(client: Client, namespace: str) -> Json | None:
         return await client.find(CONFIG_MAPS.path(namespace, CONFIG_MAP))
     try:
         query = {"fieldSelector": f"metadata.name={CONFIG_MAP}"}
-        found: list[Json] = [item async for page, _ in client.pages(CONFIG_MAPS, query=query) for item in page]
+        found = [item async for item in client.objects(CONFIG_MAPS, query=query)]
     except ApiError as error:
         for guess in (client.namespace, "evenkeel", "kube-system") if error.status == 403 else ():
             with suppress(ApiError):

@@ -4,21 +4,22 @@ import asyncio
 import logging
 import random
 from collections.abc import Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from time import monotonic, time
-from typing import Any
+
+from msgspec import Raw
 
 from extender import metrics
 from extender.errors import ApiError
-from extender.kube.client import Client, decode
+from extender.kube.client import Client
 from extender.model import kinds
-from extender.model.fields import BadObject
 from extender.model.kinds import Kind
 from extender.model.pods import NOT_SUCCEEDED
+from extender.model.schema import BadObject, Fields, Identity, Int, Text, decode
 from extender.once import Once
 from extender.pacing import Pacer
 from extender.state.freshness import GIVE_UP_AFTER
-from extender.state.store import Store, key_of
+from extender.state.store import Store, key_of, name_for_messages
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,19 @@ _PROBE_TIMEOUT = 1  # After a failure, a watch this short shows quickly that the
 _FIRST_DELAY, _LONGEST_DELAY = 0.25, 10.0
 _OPTIONAL_DELAY = 300.0
 _LOG_EVERY = 60.0
+
+
+class _Event(Fields):
+    type: str
+    object: Raw
+
+
+class _Subject(Fields):
+    """What an event is about: an object, or in an error a Status."""
+
+    metadata: Identity | None = None
+    code: Int = None
+    message: Text = None
 
 
 class Reflector:
@@ -87,10 +101,7 @@ class Reflector:
         async for items, version in self._client.pages(self.kind, query=self._query):  # noqa: B007
             now = time()
             async for raw in self._pacer.paced(items, urgent=True):
-                self._apply(raw, now)
-                if unseen:
-                    with suppress(BadObject):
-                        unseen.discard(key_of(self.kind, raw))
+                unseen.discard(self._apply(raw, now))
                 count += 1
             pages += 1
             self._note_progress(pages)
@@ -137,34 +148,37 @@ class Reflector:
 
     def _on_line(self, line: bytes) -> None:
         try:
-            event = decode(line)
-            change, raw = event["type"], event["object"]
-            if change == "ERROR":
-                raise ApiError(int(raw.get("code") or 500), str(raw.get("message"))[:500])
-            version = str(raw["metadata"]["resourceVersion"])
-            deleted = key_of(self.kind, raw) if change == "DELETED" else None
-        except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
+            event = decode(line, _Event)
+            subject = decode(event.object, _Subject)
+            if event.type == "ERROR":
+                raise ApiError(subject.code or 500, str(subject.message)[:500])
+            if subject.metadata is None or subject.metadata.resource_version is None:
+                raise BadObject("it has no resourceVersion")
+            deleted = key_of(self.kind, event.object) if event.type == "DELETED" else None
+        except BadObject:
             # We cannot tell what it said. Follow the rest of this stream, then list to make up for it.
             self._odd.inc()
             self._lost_line = True
             self._complain("line", logging.WARNING, "skipped a watch line that is not an event")
         else:
-            # The store is called outside the `try`, because what it raises is our fault and not the line's.
             if deleted is not None:
                 self._store.remove(self.kind, deleted)
-            elif change in ("ADDED", "MODIFIED"):
-                self._apply(raw, time())
-            self._version = version
+            elif event.type in ("ADDED", "MODIFIED"):
+                self._apply(event.object, time())
+            self._version = str(subject.metadata.resource_version)
         self._heard()
 
-    def _apply(self, raw: Any, now: float) -> None:
+    def _apply(self, raw: Raw, now: float) -> str | None:
+        """Returns the object's key, if it has one."""
         try:
-            self._store.apply(self.kind, raw, now)
+            return self._store.apply(self.kind, raw, now)
         except BadObject as error:
             self._odd.inc()
-            meta = raw.get("metadata") if isinstance(raw, dict) else None
-            name = str(meta.get("name"))[:253] if isinstance(meta, dict) else "?"
-            self._complain("object", logging.WARNING, f"skipped the {self.kind.name} {name}: {error}")
+            self._complain("object", logging.WARNING, f"skipped the {self.kind.name} {name_for_messages(raw)}: {error}")
+        try:
+            return key_of(self.kind, raw)
+        except BadObject:
+            return None
 
     def _heard(self) -> None:
         self._heard_at = self._clock()

@@ -2,7 +2,7 @@
 
 import functools
 
-from extender.model.fields import Json
+from extender.model.pod_schema import PodSpec
 
 _RESTART_ALL = "RestartAllContainersOnContainerExits"
 _HOST_NETWORK_USER_NAMESPACES = "UserNamespacesHostNetworkSupport"
@@ -10,13 +10,12 @@ _HOST_NETWORK_USER_NAMESPACES = "UserNamespacesHostNetworkSupport"
 _NOT_FOR_SCHEDULING = ("Resize", "VerticalScaling", "WebSockets")
 
 
-def inferred(spec: Json) -> frozenset[str]:
+def inferred(spec: PodSpec) -> frozenset[str]:
     """What the scheduler infers from a pod's spec, as far as we know its rules."""
-    containers = (*(spec.get("containers") or ()), *(spec.get("initContainers") or ()))
-    actions = (rule.get("action") for container in containers for rule in container.get("restartPolicyRules") or ())
+    actions = [rule.action for container in spec.all_containers for rule in container.restart_policy_rules or ()]
     needs = {
         _RESTART_ALL: "RestartAllContainers" in actions,
-        _HOST_NETWORK_USER_NAMESPACES: spec.get("hostNetwork") and spec.get("hostUsers") is False,
+        _HOST_NETWORK_USER_NAMESPACES: spec.host_network and spec.host_users is False,
     }
     return frozenset(name for name, is_needed in needs.items() if is_needed)
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from extender.model import annotations as marks
 from extender.model.annotations import SETTABLE, Rules
-from extender.model.fields import EMPTY, Json, parser, shared, text_map
+from extender.model.fields import EMPTY, shared, text_map
 from extender.model.pods import Pod, Shape
+from extender.model.schema import Object, Source, decode
 
 OPT_IN = "evenkeel/schedule"
 NO_DEFAULTS = Rules()
@@ -23,10 +24,10 @@ class Namespace(NamedTuple):
         return self.labels.get(OPT_IN) == "on"
 
 
-@parser
-def parse_namespace(raw: Json) -> Namespace:
+def parse_namespace(source: Source) -> Namespace:
     """A bad annotation is ignored, and named in `problems`."""
-    labels, annotations = text_map(raw["metadata"].get("labels")), raw["metadata"].get("annotations") or EMPTY
+    meta = decode(source, Object).metadata
+    labels, annotations = text_map(meta.labels), meta.annotations or EMPTY
     rules = marks.parse_rules({k: v for k, v in annotations.items() if k.startswith("evenkeel/") and k != OPT_IN})
     problems = [*rules.problems, *(f"{key} is an annotation, not a label" for key in SETTABLE if key in labels)]
     if OPT_IN in annotations:

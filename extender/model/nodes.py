@@ -5,9 +5,21 @@ from itertools import product
 from typing import NamedTuple
 
 from extender.model import hardware, selectors
-from extender.model.fields import EMPTY, Json, identity, parser, shared, text, text_map, timestamp
+from extender.model.fields import EMPTY, Json, identity, shared, text, text_map, timestamp
 from extender.model.prices import parse_price
 from extender.model.resources import Resources, parse_amounts
+from extender.model.schema import (
+    Amounts,
+    BadObject,
+    Condition,
+    Fields,
+    NodeSelector,
+    NodeSelectorTerm,
+    Object,
+    Source,
+    Text,
+    decode,
+)
 from extender.model.selectors import Selector
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -135,36 +147,60 @@ class NodeAffinity(NamedTuple):
         return not self.required or all(any(term.matches(node) for term in terms) for terms in self.required)
 
 
-def parse_node_term(raw: Json) -> NodeTerm:
-    return NodeTerm(*(selectors.from_expressions(raw.get(key)) for key in ("matchExpressions", "matchFields")))
+def parse_node_term(raw: NodeSelectorTerm) -> NodeTerm:
+    return NodeTerm(selectors.from_expressions(raw.match_expressions), selectors.from_expressions(raw.match_fields))
 
 
-def parse_required(raw: Json | None) -> tuple[tuple[NodeTerm, ...], ...]:
-    """A `NodeSelector`, in the form that `NodeAffinity.required` takes."""
-    return () if raw is None else (tuple(map(parse_node_term, raw.get("nodeSelectorTerms") or ())),)
+def parse_required(raw: NodeSelector | None) -> tuple[tuple[NodeTerm, ...], ...]:
+    """In the form that `NodeAffinity.required` takes."""
+    return () if raw is None else (tuple(map(parse_node_term, raw.node_selector_terms or ())),)
 
 
-@parser
-def parse_node(raw: Json) -> Node:
-    meta, spec, status = raw["metadata"], raw.get("spec") or EMPTY, raw.get("status") or EMPTY
-    taints = [_taint(taint) for taint in spec.get("taints") or ()]
-    if spec.get("unschedulable") and CORDON not in taints:
+class _Taint(Fields):
+    key: str
+    value: Text = None
+    effect: Text = None
+
+
+class _NodeSpec(Fields):
+    taints: list[_Taint] | None = None
+    unschedulable: bool | None = None
+
+
+class _NodeStatus(Fields):
+    conditions: list[Condition] | None = None
+    allocatable: Amounts | None = None
+    capacity: Amounts | None = None
+    declared_features: list[str] | None = None
+
+
+class _Node(Object):
+    spec: _NodeSpec | None = None
+    status: _NodeStatus | None = None
+
+
+def parse_node(source: Source) -> Node:
+    raw = decode(source, _Node)
+    meta, spec, status = raw.metadata, raw.spec or _NodeSpec(), raw.status or _NodeStatus()
+    taints = list(map(_taint, spec.taints or ()))
+    if spec.unschedulable and CORDON not in taints:
         taints.append(CORDON)
     hard = tuple(taint for taint in taints if taint.effect != "PreferNoSchedule")
-    conditions = {c["type"]: c for c in status.get("conditions") or () if _tells_of_health(c["type"])}
-    problems = [f"{name}={c['status']}" for name, c in conditions.items() if _is_problem(name, c.get("status"))]
-    troubles = [name for name in _PRESSURES if conditions.get(name, EMPTY).get("status") == "True"]
-    if conditions.get("Ready", EMPTY).get("status") != "True":
+    conditions = [condition for condition in status.conditions or () if _tells_of_health(condition.type)]
+    states = {condition.type: condition.status for condition in conditions}
+    problems = [f"{name}={state}" for name, state in states.items() if _is_problem(name, state)]
+    troubles = [name for name in _PRESSURES if states.get(name) == "True"]
+    if states.get("Ready") != "True":
         troubles = ["NotReady"]
-    changes = [meta.get("creationTimestamp"), *(c.get("lastTransitionTime") for c in conditions.values())]
-    allocatable = parse_amounts(status.get("allocatable") or status.get("capacity"))
+    changes = [meta.creation_timestamp, *(condition.last_transition_time for condition in conditions)]
+    allocatable = parse_amounts(status.allocatable or status.capacity)
     max_pods = allocatable.pop("pods", 0)
-    if not meta["name"]:
-        raise ValueError("the node has no name")
-    labels, room = text_map(meta.get("labels")), shared(Resources.of(allocatable))
-    price, bad_price = _price(meta.get("annotations") or EMPTY, labels)
+    if not meta.name:
+        raise BadObject("the node has no name")
+    labels, annotations, room = text_map(meta.labels), meta.annotations or EMPTY, shared(Resources.of(allocatable))
+    price, bad_price = _price(annotations, labels)
     return Node(
-        name=text(meta["name"]),
+        name=text(meta.name),
         uid=identity(meta),
         labels=labels,
         hard_taints=hard,
@@ -174,13 +210,13 @@ def parse_node(raw: Json) -> Node:
         trouble=troubles[0] if troubles else "",
         problem=min(problems, default=""),
         changed_at=max(map(timestamp, changes)),
-        departing=bool(meta.get("deletionTimestamp")) or any(t.key.startswith(_DEPARTURE_TAINTS) for t in taints),
-        do_not_disrupt=(meta.get("annotations") or EMPTY).get("karpenter.sh/do-not-disrupt") == "true",
-        scale_down_disabled=(meta.get("annotations") or EMPTY).get(SCALE_DOWN_DISABLED) == "true",
+        departing=bool(meta.deletion_timestamp) or any(t.key.startswith(_DEPARTURE_TAINTS) for t in taints),
+        do_not_disrupt=annotations.get("karpenter.sh/do-not-disrupt") == "true",
+        scale_down_disabled=annotations.get(SCALE_DOWN_DISABLED) == "true",
         virtual=hardware.is_virtual(labels, [taint.key for taint in taints]),
         accelerated=hardware.has_accelerator(room, labels),
-        features=shared(frozenset(map(text, status.get("declaredFeatures") or ()))),
-        created=timestamp(meta.get("creationTimestamp")),
+        features=shared(frozenset(map(text, status.declared_features or ()))),
+        created=timestamp(meta.creation_timestamp),
         price=price,
         bad_price=bad_price,
     )
@@ -207,7 +243,7 @@ def _is_problem(condition: str, status: object) -> bool:
     return status == "True" and bool(_PROBLEM_IF_TRUE.search(condition))
 
 
-def _taint(raw: Json) -> Taint:
-    key = text(raw["key"])
+def _taint(raw: _Taint) -> Taint:
+    key = text(raw.key)
     # This value is a time. Dropping it lets the nodes that carry the taint be ranked as one group.
-    return Taint(key, "" if key == DELETION_CANDIDATE else text(raw.get("value")), text(raw.get("effect")))
+    return Taint(key, "" if key == DELETION_CANDIDATE else text(raw.value), text(raw.effect))

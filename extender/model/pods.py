@@ -2,10 +2,10 @@
 
 import hashlib
 import weakref
+from contextlib import suppress
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
-
-import orjson
 
 from extender.model import annotations as marks
 from extender.model.annotations import DeletionCost, Rules
@@ -15,15 +15,27 @@ from extender.model.fields import (
     Owner,
     controller_of,
     identity,
-    integer,
+    name_of,
     namespace_of,
-    parser,
     text,
     text_map,
     timestamp,
 )
+from extender.model.pod_schema import NO_SPEC, NO_STATUS, PodObject, PodSpec, PodStatus
 from extender.model.resize import Resize, parse_resize, was_resized
 from extender.model.resources import Resources, resize_is_infeasible
+from extender.model.schema import (
+    BadObject,
+    Fields,
+    Identified,
+    ObjectMeta,
+    Ownership,
+    Phase,
+    Source,
+    Text,
+    decode,
+    encode,
+)
 from extender.model.setbacks import Setback, parse_setback
 from extender.model.spec import SYSTEM_CRITICAL, Spec, parse_spec
 from extender.model.storage import PORTABLE_VOLUMES, Storage, empty_dir_mounts, parse_storage
@@ -34,24 +46,10 @@ TEMPLATE_HASH = "pod-template-hash"  # The label that ties a pod to one of its D
 REVISION_HASH = "controller-revision-hash"  # Tells revisions apart under a controller that owns all of them.
 ROLE = "evenkeel/role"  # The label on our own placeholder and keeper pods.
 PLACEHOLDER, KEEPER = "placeholder", "keeper"
-_CONTAINER_FIELDS = ("name", "resources", "ports", "restartPolicy", "restartPolicyRules")
-_SPEC_FIELDS = (
-    "tolerations",
-    "nodeSelector",
-    "topologySpreadConstraints",
-    "priority",
-    "priorityClassName",
-    "schedulerName",
-    "schedulingGates",
-    "resourceClaims",
-    "resources",
-    "overhead",
-    "hostNetwork",
-    "hostUsers",
-    "schedulingGroup",
-    "workloadRef",
-    "evictionResponders",
-)
+_FINISHED = ("Succeeded", "Failed")
+_OF_CONTAINER = attrgetter("name", "resources", "ports", "restart_policy", "restart_policy_rules")
+_OF_CONTAINER_STATUS = attrgetter("resources", "allocated_resources")
+_OF_SPEC = attrgetter(*sorted({*PodSpec.__struct_fields__} - {"node_name", "containers", "init_containers", "volumes"}))
 _NOT_RESIZED = Resize()
 
 
@@ -135,99 +133,107 @@ class Pod(NamedTuple):
 _shapes: weakref.WeakValueDictionary[bytes, Shape] = weakref.WeakValueDictionary()
 
 
-@parser
-def parse_pod(raw: Json) -> Pod | None:
+def parse_pod(source: Source) -> Pod | None:
     """None for a pod that has finished, which holds no room and is nobody's replica."""
-    return None if (raw.get("status") or EMPTY).get("phase") in ("Succeeded", "Failed") else _pod(raw)
+    raw = decode(source, PodObject)
+    return None if raw.status and raw.status.phase in _FINISHED else pod_of(raw)
 
 
-@parser
-def parse_rejected_pod(raw: Json) -> Pod | None:
+def parse_rejected_pod(source: Source) -> Pod | None:
     """For a pod that has finished. None unless its node's kubelet refused to run it."""
-    status = raw["status"]
-    pod = _pod(raw) if status["phase"] == "Failed" and (status.get("reason") or status.get("message")) else None
+    raw = decode(source, PodObject)
+    status = raw.status or NO_STATUS
+    pod = pod_of(raw) if status.phase == "Failed" and (status.reason or status.message) else None
     return pod if pod and pod.setback else None
 
 
-def _pod(raw: Json) -> Pod:
-    meta, spec, status = raw["metadata"], raw.get("spec") or EMPTY, raw.get("status") or EMPTY
-    name = meta["name"]
-    if not isinstance(name, str):
-        raise ValueError("metadata.name is not a string")
-    node = text(spec.get("nodeName"))
-    created = timestamp(meta.get("creationTimestamp"))
+def pod_of(raw: PodObject) -> Pod:
+    meta, spec, status = raw.metadata, raw.spec or NO_SPEC, raw.status or NO_STATUS
+    node, created = text(spec.node_name), timestamp(meta.creation_timestamp)
     ready_since, refused = None, False
-    for condition in status.get("conditions") or ():
-        kind = condition["type"]
-        if kind == "Ready":
-            if condition["status"] == "True":
-                ready_since = timestamp(condition.get("lastTransitionTime")) or created
-        elif not node and kind == "PodScheduled":
-            refused = condition["status"] == "False" and condition.get("reason") != "SchedulingGated"
-    annotations, restarts = meta.get("annotations") or EMPTY, 0
-    for container in status.get("containerStatuses") or ():
-        restarts += container.get("restartCount") or 0
+    for condition in status.conditions or ():
+        if condition.type == "Ready":
+            if condition.status == "True":
+                ready_since = timestamp(condition.last_transition_time) or created
+        elif not node and condition.type == "PodScheduled":
+            refused = condition.status == "False" and condition.reason != "SchedulingGated"
+    annotations, restarts = meta.annotations or EMPTY, 0
+    for container in status.container_statuses or ():
+        restarts += container.restart_count or 0
     return Pod(
         identity(meta),
-        name,
+        name_of(meta),
         node,
         _shape(meta, annotations, spec, status),
-        bool(meta.get("deletionTimestamp")),
+        bool(meta.deletion_timestamp),
         created,
         ready_since,
-        "" if node else text(status.get("nominatedNodeName")),
+        "" if node else text(status.nominated_node_name),
         refused,
         marks.parse_deletion_cost(annotations),
-        integer(restarts),
+        restarts,
         parse_setback(spec, status, created) if node and ready_since is None else None,
     )
 
 
-@parser
-def unreadable_pod(raw: Json) -> Pod:
+class _Binding(Fields):
+    node_name: Text = None
+
+
+class _Outline(Identified):
+    spec: _Binding
+
+
+class _Progress(Fields):
+    status: Phase
+
+
+class _Owned(Fields):
+    metadata: Ownership
+
+
+def unreadable_pod(source: Source) -> Pod | None:
     """Stands in for a pod that `parse_pod` refused. It fills its node, which must never look emptier than it is."""
-    meta = raw["metadata"]
-    try:
-        owner = controller_of(meta)
-    except (ValueError, TypeError, AttributeError):
-        owner = None
-    huge = Resources(2**40, 2**60)
-    shape = Shape(namespace_of(meta), {}, owner, Spec(huge, huge), Rules(), Storage(), unreadable=True)
-    return Pod(identity(meta), str(meta.get("name")), text(raw["spec"].get("nodeName")), shape)
+    owner = None
+    with suppress(BadObject):
+        if decode(source, _Progress).status.phase in _FINISHED:
+            return None
+    with suppress(BadObject):
+        owner = controller_of(decode(source, _Owned).metadata)
+    raw, huge = decode(source, _Outline), Resources(2**40, 2**60)
+    shape = Shape(namespace_of(raw.metadata), {}, owner, Spec(huge, huge), Rules(), Storage(), unreadable=True)
+    return Pod(identity(raw.metadata), str(raw.metadata.name), text(raw.spec.node_name), shape)
 
 
-def _shape(meta: Json, annotations: Json, spec: Json, status: Json) -> Shape:
-    owners = meta.get("ownerReferences")
-    affinity = spec.get("affinity")
-    if affinity and owners and owners[0].get("kind") == "DaemonSet" and spec.get("nodeName"):
+def _shape(meta: ObjectMeta, annotations: Json, spec: PodSpec, status: PodStatus) -> Shape:
+    owners = meta.owner_references
+    if spec.affinity and owners and owners[0].kind == "DaemonSet" and spec.node_name:
         # Each names its own node there, which would give every one of them a shape of its own. They never move.
-        affinity = {**affinity, "nodeAffinity": None}
-        spec = {**spec, "affinity": affinity}
-    volumes = [volume for volume in spec.get("volumes") or () if not PORTABLE_VOLUMES.issuperset(volume)]
+        spec.affinity.node_affinity = None
+    volumes = [volume for volume in spec.volumes or () if not PORTABLE_VOLUMES.issuperset(volume)]
     mounts = empty_dir_mounts(volumes, spec) if volumes else []
     resized = was_resized(meta, status)
     # Everything that the parsers below read, and nothing that differs between a workload's pods.
     essence = (
-        meta.get("namespace"),
-        meta.get("labels"),
+        meta.namespace,
+        meta.labels,
         owners,
         annotations and marks.relevant(annotations),
-        affinity,
         volumes,
         mounts,
-        list(map(spec.get, _SPEC_FIELDS)),
-        [list(map(c.get, _CONTAINER_FIELDS)) for c in spec.get("containers") or ()],
-        [list(map(c.get, _CONTAINER_FIELDS)) for c in spec.get("initContainers") or ()],
-        [(s.get("resources"), s.get("allocatedResources")) for s in status.get("containerStatuses") or ()],
-        [(s.get("resources"), s.get("allocatedResources")) for s in status.get("initContainerStatuses") or ()],
-        status.get("resources"),
+        _OF_SPEC(spec),
+        [*map(_OF_CONTAINER, spec.containers or ())],
+        [*map(_OF_CONTAINER, spec.init_containers or ())],
+        [*map(_OF_CONTAINER_STATUS, status.container_statuses or ())],
+        [*map(_OF_CONTAINER_STATUS, status.init_container_statuses or ())],
+        status.resources,
         resized and resize_is_infeasible(status),
         resized,
     )
-    digest = hashlib.sha256(orjson.dumps(essence)).digest()
+    digest = hashlib.sha256(encode(essence)).digest()
     shape = _shapes.get(digest)
     if shape is None:
-        namespace, labels, owner = namespace_of(meta), text_map(meta.get("labels")), controller_of(meta)
+        namespace, labels, owner = namespace_of(meta), text_map(meta.labels), controller_of(meta)
         if owner and owner.kind == "Node":  # The static pods of one node have nothing else in common.
             owner = None
         shape = _shapes[digest] = Shape(

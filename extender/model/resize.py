@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
-from extender.model.fields import Json, shared, text
+from extender.model.fields import shared, text
+from extender.model.pod_schema import PodSpec, PodStatus
 from extender.model.resources import stated_requests
+from extender.model.schema import ObjectMeta
 
 Sizes = tuple[tuple[str, str, int], ...]  # Container, resource and amount.
 
@@ -19,24 +21,23 @@ class Resize(NamedTuple):
         return any(own.get((container, resource), 0) > amount for container, resource, amount in template)
 
 
-def was_resized(meta: Json, status: Json) -> bool | None:
+def was_resized(meta: ObjectMeta, status: PodStatus) -> bool | None:
     """None if the pod does not say, as in kubectl's output, which leaves out `managedFields`."""
-    if meta.get("generation") == 1:
+    if meta.generation == 1:
         return False
-    managers = meta.get("managedFields")
+    managers = meta.managed_fields
     for manager in managers or ():
-        if manager.get("subresource") == "resize":
+        if manager.subresource == "resize":
             return True
-    for condition in status.get("conditions") or ():
-        if condition["type"] in ("PodResizePending", "PodResizeInProgress"):
+    for condition in status.conditions or ():
+        if condition.type in ("PodResizePending", "PodResizeInProgress"):
             return True
     return False if managers else None
 
 
-def parse_resize(resized: bool | None, spec: Json) -> Resize:
+def parse_resize(resized: bool | None, spec: PodSpec) -> Resize:
     return shared(Resize(bool(resized), parse_sizes(spec) if resized is None else ()))
 
 
-def parse_sizes(spec: Json) -> Sizes:
-    containers = (*(spec.get("containers") or ()), *(spec.get("initContainers") or ()))
-    return shared(tuple((text(c.get("name")), *amount) for c in containers for amount in stated_requests(c).items()))
+def parse_sizes(spec: PodSpec) -> Sizes:
+    return shared(tuple((text(c.name), *amount) for c in spec.all_containers for amount in stated_requests(c).items()))

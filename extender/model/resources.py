@@ -3,10 +3,12 @@
 from collections import Counter
 from typing import NamedTuple
 
-from extender.model.fields import EMPTY, Json, text
+from extender.model.fields import EMPTY, text
+from extender.model.pod_schema import Container, PodSpec, PodStatus, Requirements
+from extender.model.schema import Amounts, BadObject
 from extender.model.units import parse_quantity
 
-_SCORING_DEFAULTS = {"cpu": "100m", "memory": "200Mi"}
+_SCORING_DEFAULTS: Amounts = {"cpu": "100m", "memory": "200Mi"}
 
 
 class Resources(NamedTuple):
@@ -28,80 +30,73 @@ class Resources(NamedTuple):
         return self if self == other else Resources.of(self.amounts() | other.amounts())
 
 
-def parse_amounts(raw: Json | None) -> Counter[str]:
+def parse_amounts(raw: Amounts | None) -> Counter[str]:
     amounts: Counter[str] = Counter()
     for name, quantity in (raw or EMPTY).items():
         amounts[text(name)] = amount = parse_quantity(str(quantity), 1000 if name == "cpu" else 1)
         if amount < 0:
-            raise ValueError(f"the amount of {name} is negative")
+            raise BadObject(f"the amount of {name[:80]} is negative")
     return amounts
 
 
-def is_sidecar(init_container: Json) -> bool:
-    return init_container.get("restartPolicy") == "Always"
+def is_sidecar(init_container: Container) -> bool:
+    return init_container.restart_policy == "Always"
 
 
-def resize_is_infeasible(status: Json) -> bool:
-    for condition in status.get("conditions") or ():
-        if condition.get("type") == "PodResizePending":
-            return bool(condition.get("reason") == "Infeasible")
-    return False
+def resize_is_infeasible(status: PodStatus) -> bool:
+    return any((each.type, each.reason) == ("PodResizePending", "Infeasible") for each in status.conditions or ())
 
 
-def pod_requests(spec: Json, status: Json, defaults: Json = EMPTY) -> Resources:
+def pod_requests(spec: PodSpec, status: PodStatus, defaults: Amounts = EMPTY) -> Resources:
     """`defaults` stand in for the requests that a container lacks."""
-    states = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
-    started = {state.get("name"): state for state in states if state.get("resources") is not None}
+    started = {s.name: (s.resources.requests, s.allocated_resources) for s in status.all_containers if s.resources}
+    infeasible = resize_is_infeasible(status)
 
-    def held(container: Json) -> Counter[str]:
+    def asked(container: Container) -> Counter[str]:
+        return parse_amounts(defaults | _stated(container.resources))
+
+    def held(container: Container) -> Counter[str]:
         """During an in-place resize a container holds the larger of its old and new sizes."""
-        state = started.get(container.get("name"))
-        if state is None:
-            return _asked(container, defaults)
-        actual = parse_amounts(state["resources"].get("requests")) | parse_amounts(state.get("allocatedResources"))
-        return actual if resize_is_infeasible(status) else actual | _asked(container, defaults)
+        if container.name not in started:
+            return asked(container)
+        running, allocated = map(parse_amounts, started[container.name])
+        return running | allocated if infeasible else running | allocated | asked(container)
 
     total: Counter[str] = Counter()
     init_peak: Counter[str] = Counter()
-    for container in spec.get("initContainers") or ():
+    for container in spec.init_containers or ():
         if is_sidecar(container):
             total.update(held(container))
         else:
-            init_peak |= total + _asked(container, defaults)
-    for container in spec.get("containers") or ():
+            init_peak |= total + asked(container)
+    for container in spec.containers or ():
         total.update(held(container))
     if init_peak:
         total |= init_peak
 
-    if pod_level := spec.get("resources"):
-        from_limits = {name: limit for name, limit in parse_amounts(pod_level.get("limits")).items() if not total[name]}
-        for name, amount in {**from_limits, **parse_amounts(pod_level.get("requests"))}.items():
+    if pod_level := spec.resources:
+        from_limits = {name: limit for name, limit in parse_amounts(pod_level.limits).items() if not total[name]}
+        for name, amount in {**from_limits, **parse_amounts(pod_level.requests)}.items():
             total[name] = amount
-        if actual := (status.get("resources") or EMPTY).get("requests"):
-            total |= parse_amounts(actual)
-    if overhead := spec.get("overhead"):
-        total.update(parse_amounts(overhead))
+        if status.resources:
+            total |= parse_amounts(status.resources.requests)
+    if spec.overhead:
+        total.update(parse_amounts(spec.overhead))
     return Resources.of(total)
 
 
-def scored_requests(spec: Json, status: Json, requests: Resources) -> Resources:
+def scored_requests(spec: PodSpec, status: PodStatus, requests: Resources) -> Resources:
     """The requests by which kube-scheduler scores a node's load, given those by which it tests for room."""
-    containers = (*(spec.get("containers") or ()), *(spec.get("initContainers") or ()))
-    if all(_SCORING_DEFAULTS.keys() <= _stated(container).keys() for container in containers):
+    if all(_SCORING_DEFAULTS.keys() <= _stated(container.resources).keys() for container in spec.all_containers):
         return requests
-    pod_level = _stated(spec)
+    pod_level = _stated(spec.resources)
     return pod_requests(spec, status, {name: q for name, q in _SCORING_DEFAULTS.items() if name not in pod_level})
 
 
-def stated_requests(container: Json) -> Counter[str]:
-    return parse_amounts(_stated(container))
+def stated_requests(container: Container) -> Counter[str]:
+    return parse_amounts(_stated(container.resources))
 
 
-def _asked(container: Json, defaults: Json) -> Counter[str]:
-    return parse_amounts(defaults | _stated(container))
-
-
-def _stated(container: Json) -> Json:
+def _stated(resources: Requirements | None) -> Amounts:
     """A limit stands in for a missing request. The API server fills that in on pods, but not on templates."""
-    resources = container.get("resources") or EMPTY
-    return {**(resources.get("limits") or EMPTY), **(resources.get("requests") or EMPTY)}
+    return (resources.limits or EMPTY) | (resources.requests or EMPTY) if resources else EMPTY

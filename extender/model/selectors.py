@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from extender.model.fields import Json, text, text_map
+from extender.model.fields import text, text_map
+from extender.model.schema import Expression, LabelSelector
 
-_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _KEY = rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}"
@@ -90,27 +90,23 @@ def compares(value: str, operator: str, bound: str) -> bool:
     return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)
 
 
-def from_labels(labels: Json | None) -> Selector:
+def from_labels(labels: Mapping[str, str | None] | None) -> Selector:
     return Selector.of(Requirement(key, "In", (value,)) for key, value in text_map(labels).items())
 
 
-def from_expressions(expressions: list[Json] | None) -> Selector:
-    requirements = []
-    for expression in expressions or ():
-        operator = text(expression["operator"])
-        if operator not in _OPERATORS:
-            raise ValueError(f"unknown selector operator {operator!r}")
-        values = tuple(sorted(map(text, expression.get("values") or ())))
-        requirements.append(Requirement(text(expression["key"]), operator, values))
-    return Selector.of(requirements)
+def from_expressions(expressions: list[Expression] | None) -> Selector:
+    return Selector.of(
+        Requirement(text(each.key), each.operator, tuple(sorted(map(text, each.values or ()))))
+        for each in expressions or ()
+    )
 
 
-def from_api(raw: Json | None) -> Selector:
+def from_api(raw: LabelSelector | None) -> Selector:
     """A `LabelSelector`. Null matches nothing; empty matches everything."""
     if raw is None:
         return NOTHING
-    exact = from_labels(raw.get("matchLabels"))
-    expressions = raw.get("matchExpressions")
+    exact = from_labels(raw.match_labels)
+    expressions = raw.match_expressions
     return Selector.of(exact.requirements + from_expressions(expressions).requirements) if expressions else exact
 
 

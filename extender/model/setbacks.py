@@ -3,7 +3,9 @@
 from enum import Enum
 from typing import NamedTuple
 
-from extender.model.fields import EMPTY, Json, timestamp
+from extender.model.fields import timestamp
+from extender.model.pod_schema import PodSpec, PodStatus, Volume
+from extender.model.storage import source_of
 
 
 class Symptom(Enum):
@@ -33,38 +35,39 @@ _ALWAYS_MOUNTABLE = frozenset({"name", "emptyDir", "downwardAPI", "serviceAccoun
 _ROOT_CA = "kube-root-ca.crt"
 
 
-def parse_setback(spec: Json, status: Json, created: float) -> Setback | None:
+def parse_setback(spec: PodSpec, status: PodStatus, created: float) -> Setback | None:
     """For a bound pod that is not Ready. None if the fault is plainly its own."""
-    conditions = {c["type"]: c for c in status.get("conditions") or ()}
-    times = {name: timestamp(condition.get("lastTransitionTime")) for name, condition in conditions.items()}
+    times = {condition.type: timestamp(condition.last_transition_time) for condition in status.conditions or ()}
     bound = times.get("PodScheduled") or created
-    if status.get("phase") == "Failed":
+    if status.phase == "Failed":
         return Setback(Symptom.REJECTED, bound, False) if _was_rejected(status) else None
 
-    containers = [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
-    states = [container.get(key) or EMPTY for container in containers for key in ("state", "lastState")]
-    reasons = {(state.get(key) or EMPTY).get("reason") for state in states for key in ("waiting", "terminated")}
+    containers = status.all_containers
+    states = [state for container in containers for state in (container.state, container.last_state) if state]
+    reasons = {detail.reason for state in states for detail in (state.waiting, state.terminated) if detail}
     if reasons & _OWN_FAULTS:
         return None
-    started = status.get("phase") == "Running" or any("running" in s or "terminated" in s for s in states)
+    started = status.phase == "Running" or any(state.running or state.terminated for state in states)
     since = max(bound, times.get("Ready", 0.0)) if started else bound
-    if reasons & _CRASHES or any(container.get("restartCount") for container in containers):
+    if reasons & _CRASHES or any(container.restart_count for container in containers):
         return Setback(Symptom.CRASHING, since, started)
-    if started or reasons - _STARTING or conditions.get("PodReadyToStartContainers", EMPTY).get("status") == "True":
+    has_sandbox = any((c.type, c.status) == ("PodReadyToStartContainers", "True") for c in status.conditions or ())
+    if started or reasons - _STARTING or has_sandbox:
         return Setback(Symptom.WAITING, since, started)
-    mounts = any(map(_may_not_mount, spec.get("volumes") or ()))
+    mounts = any(map(_may_not_mount, spec.volumes or ()))
     return Setback(Symptom.NOT_MOUNTED if mounts else Symptom.NOT_STARTED, since, started)
 
 
-def _was_rejected(status: Json) -> bool:
-    reason = str(status.get("reason"))
-    rejected = reason.startswith(_REJECTIONS) or str(status.get("message")).startswith("Pod was rejected")
+def _was_rejected(status: PodStatus) -> bool:
+    reason = status.reason or ""
+    rejected = reason.startswith(_REJECTIONS) or (status.message or "").startswith("Pod was rejected")
     return rejected and not reason.startswith(_OWN_REJECTIONS)
 
 
-def _may_not_mount(volume: Json) -> bool:
-    """Whether a volume, or one source of a projected volume, depends on something that may be missing."""
-    if "projected" in volume:
-        return any(map(_may_not_mount, volume["projected"].get("sources") or ()))
-    source = volume.get("secret") or volume.get("configMap") or EMPTY
-    return not (_ALWAYS_MOUNTABLE.issuperset(volume) or source.get("optional") or source.get("name") == _ROOT_CA)
+def _may_not_mount(volume: Volume) -> bool:
+    """Whether a volume depends on something that may be missing. A projected one does if any of its sources does."""
+    for part in (source_of(volume, "projected").sources or ()) if "projected" in volume else [volume]:
+        source = source_of(part, "secret" if "secret" in part else "configMap")
+        if not (_ALWAYS_MOUNTABLE.issuperset(part) or source.optional or source.name == _ROOT_CA):
+            return True
+    return False

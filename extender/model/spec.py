@@ -3,15 +3,22 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from extender.model import features, selectors
-from extender.model.fields import EMPTY, Json, integer, shared, text
+from extender.model import features, pod_schema, selectors
+from extender.model.fields import shared, text
 from extender.model.hardware import includes_accelerator
 from extender.model.nodes import NodeAffinity, NodeTerm, Toleration, parse_node_term, parse_required
+from extender.model.pod_schema import (
+    Affinity,
+    PodAffinity,
+    PodAffinityTerm,
+    PodSelection,
+    PodSpec,
+    PodStatus,
+    SpreadConstraint,
+)
 from extender.model.resources import Resources, is_sidecar, pod_requests, scored_requests
 from extender.model.selectors import Requirement, Selector
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 DEFAULT_SCHEDULER = "default-scheduler"
 SYSTEM_CRITICAL = 2_000_000_000
 _GANG_LABELS = ("scheduling.x-k8s.io/pod-group", "kueue.x-k8s.io/pod-group-name")
@@ -85,50 +92,44 @@ class Spec(NamedTuple):
         return self.claims_devices or (bool(self.requests.other) and includes_accelerator(self.requests))
 
 
-def parse_spec(spec: Json, status: Json, namespace: str, labels: Mapping[str, str]) -> Spec:
-    affinity = spec.get("affinity") or EMPTY
-    to_nodes, to_pods, from_pods = (
-        affinity.get(k) or EMPTY for k in ("nodeAffinity", "podAffinity", "podAntiAffinity")
-    )
-    spreads = spec.get("topologySpreadConstraints") or ()
+def parse_spec(spec: PodSpec, status: PodStatus, namespace: str, labels: Mapping[str, str]) -> Spec:
+    affinity = spec.affinity or Affinity()
+    to_nodes = affinity.node_affinity or pod_schema.NodeAffinity()
+    to_pods, from_pods = affinity.pod_affinity or PodAffinity(), affinity.pod_anti_affinity or PodAffinity()
+    spreads = spec.topology_spread_constraints or ()
 
-    def required(side: Json) -> tuple[PodTerm, ...]:
-        return tuple(_pod_term(term, namespace, labels) for term in side.get(_REQUIRED) or ())
+    def required(side: PodAffinity) -> tuple[PodTerm, ...]:
+        return tuple([_pod_term(term, namespace, labels) for term in side.required or ()])
 
-    def preferred(side: Json) -> tuple[tuple[int, PodTerm], ...]:
-        preferences = side.get(_PREFERRED) or ()
-        return tuple(
-            (_weight(preference), _pod_term(preference["podAffinityTerm"], namespace, labels))
-            for preference in preferences
-        )
+    def preferred(side: PodAffinity) -> tuple[tuple[int, PodTerm], ...]:
+        terms = side.preferred or ()
+        return tuple([(_weight(t.weight), _pod_term(t.pod_affinity_term, namespace, labels)) for t in terms])
 
     def spread(*, soft: bool) -> tuple[Spread, ...]:
-        chosen = [raw for raw in spreads if (raw.get("whenUnsatisfiable") == "ScheduleAnyway") == soft]
-        return tuple(_spread(raw, namespace, labels) for raw in chosen)
+        chosen = [raw for raw in spreads if (raw.when_unsatisfiable == "ScheduleAnyway") == soft]
+        return tuple([_spread(raw, namespace, labels) for raw in chosen])
 
-    critical = spec.get("priorityClassName") in _CRITICAL_CLASSES
-    node_affinity = NodeAffinity(
-        selectors.from_labels(spec.get("nodeSelector")), parse_required(to_nodes.get(_REQUIRED))
-    )
+    by_class = SYSTEM_CRITICAL if spec.priority_class_name in _CRITICAL_CLASSES else 0
+    node_affinity = NodeAffinity(selectors.from_labels(spec.node_selector), parse_required(to_nodes.required))
     requests = shared(pod_requests(spec, status))
     parsed = Spec(
         requests=requests,
         scored=shared(scored_requests(spec, status, requests)),
-        scheduler=text(spec.get("schedulerName")) or DEFAULT_SCHEDULER,
-        priority=integer(spec.get("priority"), SYSTEM_CRITICAL if critical else 0),
-        gated=bool(spec.get("schedulingGates")),
-        claims_devices=bool(spec.get("resourceClaims")),
-        gang=bool(spec.get("schedulingGroup") or spec.get("workloadRef")) or any(map(labels.get, _GANG_LABELS)),
-        responders=bool(spec.get("evictionResponders")),
+        scheduler=text(spec.scheduler_name) or DEFAULT_SCHEDULER,
+        priority=by_class if spec.priority is None else spec.priority,
+        gated=bool(spec.scheduling_gates),
+        claims_devices=bool(spec.resource_claims),
+        gang=bool(spec.scheduling_group or spec.workload_ref) or any(map(labels.get, _GANG_LABELS)),
+        responders=bool(spec.eviction_responders),
         features=shared(features.inferred(spec)),
-        host_network=bool(spec.get("hostNetwork")),
+        host_network=bool(spec.host_network),
         host_ports=_host_ports(spec),
-        tolerations=shared(tuple(map(_toleration, spec.get("tolerations") or ()))),
+        tolerations=shared(tuple(map(_toleration, spec.tolerations or ()))),
         node_affinity=shared(node_affinity),
         affinity=required(to_pods),
         anti_affinity=required(from_pods),
         hard_spread=spread(soft=False),
-        node_preferences=tuple((_weight(w), parse_node_term(w["preference"])) for w in to_nodes.get(_PREFERRED) or ()),
+        node_preferences=tuple((_weight(t.weight), parse_node_term(t.preference)) for t in to_nodes.preferred or ()),
         preferred_affinity=preferred(to_pods),
         preferred_anti_affinity=preferred(from_pods),
         soft_spread=spread(soft=True),
@@ -136,49 +137,49 @@ def parse_spec(spec: Json, status: Json, namespace: str, labels: Mapping[str, st
     return shared(parsed)
 
 
-def _weight(preference: Json) -> int:
-    return max(0, integer(preference.get("weight")))
+def _weight(stated: int | None) -> int:
+    return max(0, stated or 0)
 
 
-def _toleration(raw: Json) -> Toleration:
-    return Toleration(text(raw.get("key")), text(raw.get("operator")), text(raw.get("value")), text(raw.get("effect")))
+def _toleration(raw: pod_schema.Toleration) -> Toleration:
+    return Toleration(text(raw.key), text(raw.operator), text(raw.value), text(raw.effect))
 
 
-def _host_ports(spec: Json) -> tuple[HostPort, ...]:
-    running = [*(spec.get("containers") or ()), *filter(is_sidecar, spec.get("initContainers") or ())]
+def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
+    running = [*(spec.containers or ()), *filter(is_sidecar, spec.init_containers or ())]
     return tuple(
-        HostPort(integer(number), text(port.get("protocol")) or "TCP", text(port.get("hostIP")) or "0.0.0.0")
+        HostPort(number, text(port.protocol) or "TCP", text(port.host_ip) or "0.0.0.0")
         for container in running
-        for port in container.get("ports") or ()
-        if (number := port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort")))
+        for port in container.ports or ()
+        if (number := port.host_port or (port.container_port if spec.host_network else None))
     )
 
 
-def _selector(raw: Json, labels: Mapping[str, str]) -> Selector:
+def _selector(raw: PodSelection, labels: Mapping[str, str]) -> Selector:
     """The label selector, narrowed by the pod's own values for `matchLabelKeys` and `mismatchLabelKeys`."""
-    selector = selectors.from_api(raw.get("labelSelector"))
+    selector = selectors.from_api(raw.label_selector)
     own = [
         Requirement(key, operator, (labels[key],))
-        for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
-        for key in raw.get(field) or ()
+        for keys, operator in ((raw.match_label_keys, "In"), (raw.mismatch_label_keys, "NotIn"))
+        for key in keys or ()
         if key in labels
     ]
     return Selector.of([*selector.requirements, *own]) if own else selector
 
 
-def _pod_term(raw: Json, namespace: str, labels: Mapping[str, str]) -> PodTerm:
-    namespaces = tuple(sorted(set(map(text, raw.get("namespaces") or ()))))
-    by_label = None if raw.get("namespaceSelector") is None else selectors.from_api(raw["namespaceSelector"])
+def _pod_term(raw: PodAffinityTerm, namespace: str, labels: Mapping[str, str]) -> PodTerm:
+    namespaces = tuple(sorted(set(map(text, raw.namespaces or ()))))
+    by_label = None if raw.namespace_selector is None else selectors.from_api(raw.namespace_selector)
     if not namespaces and by_label is None:
         namespaces = (namespace,)
-    return shared(PodTerm(_selector(raw, labels), text(raw.get("topologyKey")), namespaces, by_label))
+    return shared(PodTerm(_selector(raw, labels), text(raw.topology_key), namespaces, by_label))
 
 
-def _spread(raw: Json, namespace: str, labels: Mapping[str, str]) -> Spread:
+def _spread(raw: SpreadConstraint, namespace: str, labels: Mapping[str, str]) -> Spread:
     return Spread(
-        term=PodTerm(_selector(raw, labels), text(raw.get("topologyKey")), (namespace,)),
-        max_skew=integer(raw.get("maxSkew"), 1),
-        min_domains=integer(raw.get("minDomains"), 1),
-        honors_affinity=raw.get("nodeAffinityPolicy") != "Ignore",
-        honors_taints=raw.get("nodeTaintsPolicy") == "Honor",
+        term=PodTerm(_selector(raw, labels), text(raw.topology_key), (namespace,)),
+        max_skew=1 if raw.max_skew is None else raw.max_skew,
+        min_domains=1 if raw.min_domains is None else raw.min_domains,
+        honors_affinity=raw.node_affinity_policy != "Ignore",
+        honors_taints=raw.node_taints_policy == "Honor",
     )

@@ -5,7 +5,8 @@ import re
 from typing import NamedTuple
 
 from extender.model.annotations import SAFE_TO_EVICT, SAFE_VOLUMES
-from extender.model.fields import EMPTY, Json, shared, text
+from extender.model.fields import Json, shared, text
+from extender.model.pod_schema import PodSpec, Volume, VolumeSource
 
 PORTABLE_VOLUMES = frozenset({"name", "projected", "configMap", "secret", "downwardAPI", "image", "csi", "nfs"})
 _SCRATCH_PATH = re.compile(r"^(/var)?/run(/|$)|^/dev/shm(/|$)|/(tmp|temp|\.?cache)(/|$)")
@@ -31,33 +32,41 @@ class Storage(NamedTuple):
     opaque: tuple[str, ...] = ()  # Volumes whose scheduling rules we do not model.
 
 
-def empty_dir_mounts(volumes: list[Json], spec: Json) -> list[Mount]:
-    names = [volume["name"] for volume in volumes if "emptyDir" in volume]
-    containers = [*(spec.get("containers") or ()), *(spec.get("initContainers") or ())] if names else ()
+def volume_name(volume: Volume) -> str:
+    return text(str(volume.get("name")))
+
+
+def source_of(volume: Volume, kind: str) -> VolumeSource:
+    source = volume.get(kind)
+    return source if isinstance(source, VolumeSource) else VolumeSource()
+
+
+def empty_dir_mounts(volumes: list[Volume], spec: PodSpec) -> list[Mount]:
+    names = {volume_name(volume) for volume in volumes if "emptyDir" in volume}
     return [
-        (mount["name"], container.get("name"), mount.get("mountPath"))
-        for container in containers
-        for mount in container.get("volumeMounts") or ()
-        if mount["name"] in names
+        (mount.name, container.name or "", mount.mount_path or "")
+        for container in (spec.all_containers if names else ())
+        for mount in container.volume_mounts or ()
+        if mount.name in names
     ]
 
 
-def parse_storage(volumes: list[Json], mounts: list[Mount], annotations: Json) -> Storage:
+def parse_storage(volumes: list[Volume], mounts: list[Mount], annotations: Json) -> Storage:
     all_safe = annotations.get(SAFE_TO_EVICT) == "true"
     safe = {name.strip() for name in str(annotations.get(SAFE_VOLUMES, "")).split(",")}
     claims, empty_dirs, host_paths, opaque = [], [], [], []
     for volume in volumes:
-        name = text(volume["name"])
+        name = volume_name(volume)
         if "persistentVolumeClaim" in volume:
-            claims.append(text(volume["persistentVolumeClaim"]["claimName"]))
+            claims.append(text(source_of(volume, "persistentVolumeClaim").claim_name))
         elif "emptyDir" not in volume and "hostPath" not in volume:
             opaque.append(name)
         elif all_safe or name in safe:
             continue
         elif "hostPath" in volume:
             host_paths.append(name)
-        elif (volume["emptyDir"] or EMPTY).get("medium") != "Memory":
-            uses = [(text(container), text(path)) for mounted, container, path in mounts if mounted == name]
+        elif source_of(volume, "emptyDir").medium != "Memory":
+            uses = [(container, path) for mounted, container, path in mounts if mounted == name]
             temporary = all(_SCRATCH_PATH.search(posixpath.normpath(path)) for _, path in uses)
             empty_dirs.append(EmptyDir(name, temporary, all(user.startswith(_MESH_CONTAINERS) for user, _ in uses)))
     return shared(Storage(tuple(claims), tuple(empty_dirs), tuple(host_paths), tuple(opaque)))

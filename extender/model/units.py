@@ -5,6 +5,8 @@ import math
 import re
 from fractions import Fraction
 
+from extender.model.schema import BadObject
+
 _NUMBER = r"(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})"
 _QUANTITY = re.compile(rf"([+-]?{_NUMBER})(?:[eE]([+-]?[0-9]{{1,3}})|([KMGTPE]i|[numkMGTPE]))?")
 _SUFFIXES: dict[str | None, Fraction] = {
@@ -23,7 +25,7 @@ def parse_quantity(quantity: str, scale: int = 1) -> int:
     """Whole units of 1/`scale`, rounded up and capped as the scheduler does it."""
     match = _QUANTITY.fullmatch(quantity.strip())
     if not match:
-        raise ValueError(f"{quantity[:40]!r} is not a quantity such as 500m, 2 or 1.5Gi")
+        raise BadObject(f"{quantity[:40]!r} is not a quantity such as 500m, 2 or 1.5Gi")
     number, exponent, suffix = match.groups()
     factor = Fraction(10) ** int(exponent) if exponent else _SUFFIXES[suffix]
     return max(-_LARGEST, min(_LARGEST, math.ceil(Fraction(number) * factor * scale)))

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from extender.model.fields import EMPTY, Json, integer, parser, shared, text
+from extender.model.fields import EMPTY, shared, text
 from extender.model.nodes import ZONE, NodeTerm, parse_required
+from extender.model.schema import Fields, Int, NodeSelector, Object, Phase, Source, Text, decode
 from extender.model.selectors import Requirement, Selector
 
 _TOPOLOGY_LABELS = {
@@ -14,9 +15,9 @@ _TOPOLOGY_LABELS = {
 }
 # Built-in volume types that count against the attach limit of the CSI driver that took them over.
 _MIGRATED = {
-    "awsElasticBlockStore": "ebs.csi.aws.com",
-    "gcePersistentDisk": "pd.csi.storage.gke.io",
-    "azureDisk": "disk.csi.azure.com",
+    "aws_elastic_block_store": "ebs.csi.aws.com",
+    "gce_persistent_disk": "pd.csi.storage.gke.io",
+    "azure_disk": "disk.csi.azure.com",
     "cinder": "cinder.csi.openstack.org",
 }
 
@@ -32,31 +33,78 @@ class Volume(NamedTuple):
     node_local: bool  # Its data is on whichever node mounts it.
 
 
-@parser
-def parse_claim(raw: Json) -> Claim:
-    spec, status = raw.get("spec") or EMPTY, raw.get("status") or EMPTY
-    usable = status.get("phase", "Bound") == "Bound" and not raw["metadata"].get("deletionTimestamp")
-    modes = spec.get("accessModes") or ()
+class _ClaimSpec(Fields):
+    access_modes: list[str] | None = None
+    volume_name: Text = None
+
+
+class _Claim(Object):
+    spec: _ClaimSpec | None = None
+    status: Phase | None = None
+
+
+def parse_claim(source: Source) -> Claim:
+    raw = decode(source, _Claim)
+    spec, phase = raw.spec or _ClaimSpec(), raw.status and raw.status.phase
+    usable = phase in (None, "Bound") and not raw.metadata.deletion_timestamp
+    modes = spec.access_modes or ()
     many = ("ReadWriteMany" in modes or "ReadOnlyMany" in modes) and "ReadWriteOncePod" not in modes
-    return Claim(text(spec.get("volumeName")) if usable else "", not many)
+    return Claim(text(spec.volume_name) if usable else "", not many)
 
 
-@parser
-def parse_volume(raw: Json) -> Volume:
-    spec, labels = raw.get("spec") or EMPTY, raw["metadata"].get("labels") or EMPTY
-    required = parse_required((spec.get("nodeAffinity") or EMPTY).get("required"))
+class _VolumeAffinity(Fields):
+    required: NodeSelector | None = None
+
+
+class _CsiSource(Fields):
+    driver: Text = None
+
+
+class _VolumeSpec(Fields):
+    node_affinity: _VolumeAffinity | None = None
+    csi: _CsiSource | None = None
+    host_path: Fields | None = None
+    aws_elastic_block_store: Fields | None = None
+    gce_persistent_disk: Fields | None = None
+    azure_disk: Fields | None = None
+    cinder: Fields | None = None
+
+
+class _Volume(Object):
+    spec: _VolumeSpec | None = None
+
+
+def parse_volume(source: Source) -> Volume:
+    raw = decode(source, _Volume)
+    spec, labels = raw.spec or _VolumeSpec(), raw.metadata.labels or EMPTY
+    required = parse_required(spec.node_affinity.required if spec.node_affinity else None)
     for label, key in _TOPOLOGY_LABELS.items():
         if label in labels:
             values = tuple(text(labels[label]).split("__"))
             required += (tuple(NodeTerm(Selector((Requirement(k, "In", values),)), Selector()) for k in (key, label)),)
-    migrated = next((driver for source, driver in _MIGRATED.items() if source in spec), "")
-    driver = text((spec.get("csi") or EMPTY).get("driver")) or migrated
-    return shared(Volume(required, driver, "hostPath" in spec and not required))
+    migrated = next((driver for field, driver in _MIGRATED.items() if getattr(spec, field)), "")
+    driver = text(spec.csi.driver if spec.csi else None) or migrated
+    return shared(Volume(required, driver, bool(spec.host_path) and not required))
 
 
-@parser
-def parse_attach_limits(raw: Json) -> dict[str, int]:
+class _Allocatable(Fields):
+    count: Int = None
+
+
+class _Driver(Fields):
+    name: str
+    allocatable: _Allocatable | None = None
+
+
+class _CsiNodeSpec(Fields):
+    drivers: list[_Driver] | None = None
+
+
+class _CsiNode(Fields):
+    spec: _CsiNodeSpec | None = None
+
+
+def parse_attach_limits(source: Source) -> dict[str, int]:
     """From a CSINode: volumes by driver, for the drivers that have a limit."""
-    drivers = (raw.get("spec") or EMPTY).get("drivers") or ()
-    counts = {text(driver["name"]): (driver.get("allocatable") or EMPTY).get("count") for driver in drivers}
-    return {name: integer(count) for name, count in counts.items() if count is not None}
+    drivers = (decode(source, _CsiNode).spec or _CsiNodeSpec()).drivers or ()
+    return {text(d.name): d.allocatable.count for d in drivers if d.allocatable and d.allocatable.count is not None}

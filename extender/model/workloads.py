@@ -4,6 +4,7 @@ import hashlib
 from typing import NamedTuple
 
 import orjson
+from msgspec import Raw
 
 from extender.model import selectors
 from extender.model.annotations import Rules, parse_rules
@@ -13,16 +14,31 @@ from extender.model.fields import (
     Owner,
     controller_of,
     identity,
-    integer,
+    name_of,
     namespace_of,
-    parser,
     shared,
     text,
     text_map,
 )
+from extender.model.pod_schema import NO_SPEC, NO_STATUS, PodTemplate
 from extender.model.resize import Sizes, parse_sizes
+from extender.model.schema import (
+    NULL,
+    BadObject,
+    Fields,
+    Int,
+    Labels,
+    LabelSelector,
+    Object,
+    ObjectMeta,
+    Scalar,
+    Source,
+    Text,
+    decode,
+)
 from extender.model.selectors import Selector
 from extender.model.spec import Spec, parse_spec
+from extender.model.storage import volume_name
 
 
 class Template(NamedTuple):
@@ -72,70 +88,134 @@ class Service(NamedTuple):
     selector: Selector
 
 
-@parser
-def parse_controller(kind: str, raw: Json) -> Controller:
-    meta, spec = raw["metadata"], raw["spec"]
-    namespace, replicas = namespace_of(meta), integer(spec.get("replicas"), 1)
-    read_selector = selectors.from_labels if kind == "ReplicationController" else selectors.from_api
-    has_pods = kind != "Deployment" and replicas > 0 and bool(spec.get("template"))
+class _Strategy(Fields):
+    type: Text = None
+
+
+class _ControllerSpec(Fields):
+    replicas: Int = None
+    selector: Raw = NULL  # A ReplicationController's is a plain map.
+    template: Raw = NULL  # Most are of old revisions, and are never decoded.
+    strategy: _Strategy | None = None
+    min_ready_seconds: Int = None
+    progress_deadline_seconds: Int = None
+
+
+class _ControllerStatus(Fields):
+    observed_generation: Int = None
+    replicas: Int = None
+    updated_replicas: Int = None
+    current_revision: Text = None
+    update_revision: Text = None
+
+
+class _Controller(Object):
+    spec: _ControllerSpec
+    status: _ControllerStatus | None = None
+
+
+def parse_controller(kind: str, source: Source) -> Controller:
+    raw = decode(source, _Controller)
+    meta, spec = raw.metadata, raw.spec
+    namespace, replicas = namespace_of(meta), 1 if spec.replicas is None else spec.replicas
+    selector = selectors.NOTHING
+    if kind == "ReplicationController":
+        selector = selectors.from_labels(decode(spec.selector, Labels))
+    elif kind != "Deployment":
+        selector = selectors.from_api(decode(spec.selector, LabelSelector | None))
+    has_pods = kind != "Deployment" and replicas > 0 and spec.template not in (NULL, Raw(b"{}"))
     return Controller(
         kind=kind,
         uid=text(identity(meta)),
         namespace=namespace,
-        name=text(meta["name"]),
+        name=text(name_of(meta)),
         owner=controller_of(meta),
-        generation=integer(meta.get("generation")),
+        generation=meta.generation or 0,
         replicas=replicas,
-        selector=selectors.NOTHING if kind == "Deployment" else read_selector(spec.get("selector")),
-        template=_template(spec["template"], namespace) if has_pods else None,
-        deleting=bool(meta.get("deletionTimestamp")),
-        rolling="status" in raw and _rolling(kind, meta, replicas, raw["status"] or EMPTY),
-        recreates=(spec.get("strategy") or EMPTY).get("type") == "Recreate",
-        min_ready=integer(spec.get("minReadySeconds")),
-        deadline=integer(spec.get("progressDeadlineSeconds")),
+        selector=selector,
+        template=_template(spec.template, namespace) if has_pods else None,
+        deleting=bool(meta.deletion_timestamp),
+        rolling=raw.status is not None and _rolling(kind, meta, replicas, raw.status),
+        recreates=spec.strategy == _Strategy("Recreate"),
+        min_ready=spec.min_ready_seconds or 0,
+        deadline=spec.progress_deadline_seconds or 0,
     )
 
 
-def _rolling(kind: str, meta: Json, replicas: int, status: Json) -> bool:
-    if integer(status.get("observedGeneration")) < integer(meta.get("generation")):
+def _rolling(kind: str, meta: ObjectMeta, replicas: int, status: _ControllerStatus) -> bool:
+    if (status.observed_generation or 0) < (meta.generation or 0):
         return True
-    updated = integer(status.get("updatedReplicas"))
+    updated = status.updated_replicas or 0
     if kind == "Deployment":
-        return updated < replicas or integer(status.get("replicas")) > updated
+        return updated < replicas or (status.replicas or 0) > updated
     # Under `OnDelete` the two revisions go on differing after the last pod has been updated.
-    return (
-        kind == "StatefulSet" and status.get("updateRevision") != status.get("currentRevision") and updated < replicas
-    )
+    return kind == "StatefulSet" and status.update_revision != status.current_revision and updated < replicas
 
 
-def _template(raw: Json, namespace: str) -> Template:
-    meta, spec = raw.get("metadata") or EMPTY, raw.get("spec") or EMPTY
+def _template(source: Raw, namespace: str) -> Template:
+    raw = decode(source, PodTemplate)
+    meta, spec = raw.metadata or ObjectMeta(), raw.spec or NO_SPEC
     return Template(
-        spec=parse_spec(spec, EMPTY, namespace, text_map(meta.get("labels"))),
-        rules=parse_rules(meta.get("annotations") or EMPTY),
-        node_name=text(spec.get("nodeName")),
-        digest=hashlib.sha256(orjson.dumps(raw, option=orjson.OPT_SORT_KEYS)).hexdigest()[:12],
+        spec=parse_spec(spec, NO_STATUS, namespace, text_map(meta.labels)),
+        rules=parse_rules(meta.annotations or EMPTY),
+        node_name=text(spec.node_name),
+        digest=_digest(source),
         sizes=parse_sizes(spec),
-        volumes=shared(frozenset(text(volume["name"]) for volume in spec.get("volumes") or ())),
+        volumes=shared(frozenset(map(volume_name, spec.volumes or ()))),
     )
 
 
-@parser
-def parse_budget(raw: Json) -> Budget:
-    meta, spec, status = raw["metadata"], raw.get("spec") or EMPTY, raw.get("status") or EMPTY
-    current = bool(status) and integer(status.get("observedGeneration")) >= integer(meta.get("generation"))
+def _digest(template: Raw) -> str:
+    """Back-offs in our ConfigMap name a template by this, so it must stay the same from release to release."""
+    try:
+        return hashlib.sha256(orjson.dumps(decode(template, Json), option=orjson.OPT_SORT_KEYS)).hexdigest()[:12]
+    except orjson.JSONEncodeError as error:
+        raise BadObject(f"its template cannot be read: {error}") from None
+
+
+class _BudgetSpec(Fields):
+    selector: LabelSelector | None = None
+    max_unavailable: Scalar = None
+    min_available: Scalar = None
+
+
+class _BudgetStatus(Fields):
+    observed_generation: Int = None
+    disruptions_allowed: Int = None
+    current_healthy: Int = None
+    desired_healthy: Int = None
+
+
+class _Budget(Object):
+    spec: _BudgetSpec | None = None
+    status: _BudgetStatus | None = None
+
+
+def parse_budget(source: Source) -> Budget:
+    raw = decode(source, _Budget)
+    meta, spec, status = raw.metadata, raw.spec or _BudgetSpec(), raw.status or _BudgetStatus()
+    current = status != _BudgetStatus() and (status.observed_generation or 0) >= (meta.generation or 0)
     return Budget(
         namespace=namespace_of(meta),
-        name=text(meta["name"]),
-        selector=selectors.from_api(spec.get("selector")),
-        allowed=integer(status.get("disruptionsAllowed")) if current else 0,
-        surplus=integer(status.get("currentHealthy")) - integer(status.get("desiredHealthy")) if current else -1,
-        forbids_moves=spec.get("maxUnavailable") in (0, "0%") or spec.get("minAvailable") == "100%",
+        name=text(name_of(meta)),
+        selector=selectors.from_api(spec.selector),
+        allowed=(status.disruptions_allowed or 0) if current else 0,
+        surplus=(status.current_healthy or 0) - (status.desired_healthy or 0) if current else -1,
+        forbids_moves=spec.max_unavailable in (0, "0%") or spec.min_available == "100%",
     )
 
 
-@parser
-def parse_service(raw: Json) -> Service | None:
+class _ServiceSpec(Fields):
+    selector: Labels = None
+
+
+class _Service(Object):
+    spec: _ServiceSpec | None = None
+
+
+def parse_service(source: Source) -> Service | None:
     """None for a Service that selects no pods."""
-    meta, selector = raw["metadata"], (raw.get("spec") or EMPTY).get("selector")
-    return Service(namespace_of(meta), text(meta["name"]), selectors.from_labels(selector)) if selector else None
+    raw = decode(source, _Service)
+    if not (raw.spec and raw.spec.selector):
+        return None
+    return Service(namespace_of(raw.metadata), text(name_of(raw.metadata)), selectors.from_labels(raw.spec.selector))

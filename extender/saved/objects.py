@@ -1,15 +1,16 @@
 """The Kubernetes objects in a file: single ones, Lists, typed lists whose items have no kind, and several of each."""
 
-import marshal
 import re
 import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
+import msgspec
+
 from extender.model.fields import Json
-from extender.saved.json_stream import JsonStream
-from extender.saved.text import Text, Unreadable
-from extender.saved.yaml_stream import YamlStream
+from extender.model.schema import encode
+from extender.saved import from_json, from_yaml
+from extender.saved.text import NoObjects, Text, Unreadable
 
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|\Z)|\[\s*(\{\s*"|[\[\]]|\Z))')
 MAX_WAITING = 2**30  # Bytes. A pod takes 2 to 3 KiB.
@@ -23,26 +24,31 @@ class _Waiting:
         self._packed: list[bytes] = []
 
     def add(self, raw: Json) -> None:
-        try:
-            self._packed.append(zlib.compress(marshal.dumps(raw), 1))
-        except ValueError:
-            raise Unreadable("is nested too deeply") from None
+        self._packed.append(zlib.compress(encode(raw), 1))
         self.size += len(self._packed[-1]) + 64
         if self.size > MAX_WAITING:
             raise Unreadable("holds too many objects that have no `kind`; put the list's own `kind` before its items")
 
     def drain(self) -> Iterator[Json]:
         packed, self._packed, self.size = self._packed, [], 0
-        return (marshal.loads(zlib.decompress(item)) for item in packed)
+        return (msgspec.json.decode(zlib.decompress(item)) for item in packed)
 
 
 def read_objects(stream: IO[bytes], progress: Callable[[int], None]) -> Iterator[tuple[str, Json | None]]:
     """Each object with its kind, and `(kind, None)` for a typed list, which may be empty. Raises `Unreadable`."""
-    text = Text(stream, progress)
+    try:
+        yield from _objects(Text(stream, progress))
+    except RecursionError:
+        raise Unreadable("is nested too deeply") from None
+    except msgspec.ValidationError as error:
+        raise Unreadable(f"holds a value that no Kubernetes object has: {error}") from None
+
+
+def _objects(text: Text) -> Iterator[tuple[str, Json | None]]:
     # JSON documents with `---` between them are YAML.
     is_json = _JSON_START.match(text.head) and not re.search(r"^---", text.head, re.MULTILINE)
     waiting, empty = _Waiting(), True
-    for item, fields in (JsonStream if is_json else YamlStream)(text).pieces():
+    for item, fields in (from_json if is_json else from_yaml).pieces(text):
         empty = False
         listed = _item_kind(fields)
         if item is None:
@@ -62,7 +68,7 @@ def read_objects(stream: IO[bytes], progress: Callable[[int], None]) -> Iterator
         else:
             yield from _unpack(item, listed)
     if empty:
-        raise Unreadable("is empty")
+        raise NoObjects("is empty")
 
 
 def _item_kind(fields: Json) -> str:
@@ -73,7 +79,7 @@ def _item_kind(fields: Json) -> str:
 def _unpack(raw: Any, listed: str) -> Iterator[tuple[str, Json | None]]:
     kind = raw.get("kind") or listed if isinstance(raw, dict) else None
     if not kind or not isinstance(kind, str):
-        raise Unreadable("holds something that is not a Kubernetes object: it has no `kind`")
+        raise NoObjects("holds something that is not a Kubernetes object: it has no `kind`")
     if kind == "Status":
         raise Unreadable(f"holds an error from the API server, not objects: {str(raw.get('message'))[:200]}")
     if kind == "Table":

@@ -1,53 +1,72 @@
 """A file as a stream of text, however it was saved. Nothing holds a whole file, which can run to gigabytes."""
 
-import codecs
+import io
+import json
+import re
 from collections.abc import Callable
-from typing import IO
+from typing import Any
 
 MAX_BYTES = 2**33  # 150,000 pods as kubectl prints them come to about 2 GiB, and twice that in UTF-16.
 MAX_OBJECT = 2**24  # Characters. The API server takes 3 MiB, to which indentation adds.
 TOO_LARGE = f"is larger than {MAX_BYTES >> 30} GiB"
-OBJECT_TOO_LARGE = f"holds an object larger than {MAX_OBJECT >> 20} MiB"
-CHUNK = 2**20
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+CHUNK = 2**18
+_LOGS_START = "==== START logs for "  # `kubectl cluster-info dump` prints the logs between its lists.
+_LOGS = re.compile(rf"^{_LOGS_START}.*?(?:==== END logs for [^\n]*|(\Z))", re.DOTALL | re.MULTILINE)
 
 
 class Unreadable(Exception):
     """The message completes a sentence that starts with the file's name."""
 
 
+class NoObjects(Unreadable):
+    """Nothing is broken: the file is of some other sort."""
+
+
 class Text:
-    def __init__(self, stream: IO[bytes], progress: Callable[[int], None]) -> None:
-        """`progress` is told how many bytes have been read."""
-        self._stream, self._progress, self._bytes = stream, progress, 0
-        first = stream.read(CHUNK)
-        if first.startswith((b"\x1f\x8b", b"PK\x03\x04")):
+    def __init__(self, stream: Any, progress: Callable[[int], None]) -> None:
+        """`progress` is told how many characters have been read from the binary stream."""
+        buffered = io.BufferedReader(stream)
+        start = buffered.peek(4)
+        if start.startswith((b"\x1f\x8b", b"PK\x03\x04")):
             raise Unreadable("is compressed; unpack it first")
-        encoding = next((name for bom, name in _BOMS if first.startswith(bom)), "utf-8")
-        if encoding == "utf-8" and b"\0" in first[:2]:
-            encoding = "utf-16-le" if first[0] else "utf-16-be"
         # A Windows code page leaves bytes that are not UTF-8. All that decides a plan is ASCII, so they do no harm.
-        self._decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
-        self.head = self._unread = self._decode(first)
+        self._file = io.TextIOWrapper(buffered, json.detect_encoding(start), errors="replace")
+        self._progress, self._in_logs = progress, False
+        self._size = self._lines = self._lines_before = 0
+        self.object_size = 0  # What has been read of the present object. Its reader sets this back.
+        self.head = self._next_piece()
+        # A parser does not say where in a piece it failed, so a file of the size that people edit goes line by line.
+        self._head_lines = io.StringIO(self.head)
 
-    def read(self) -> str:
-        """The next piece, of any size. Empty at the end."""
-        piece, self._unread = self._unread, ""
-        while not piece and (chunk := self._stream.read(CHUNK)):
-            piece = self._decode(chunk)
-        return piece
+    @property
+    def place(self) -> str:
+        """The lines of the last piece."""
+        first, last = self._lines_before + 1, self._lines
+        return f"line {first}" if last <= first else f"lines {first} to {last}"
 
-    def _decode(self, chunk: bytes) -> str:
-        self._bytes += len(chunk)
-        if self._bytes > MAX_BYTES:
+    def read(self, size: int = -1) -> bytes:
+        """The next piece in UTF-8, of any size. Empty at the end."""
+        if not (piece := size and (self._head_lines.readline() or self._next_piece())):
+            return b""
+        self._lines_before, self._lines = self._lines, self._lines + piece.count("\n")
+        self.object_size += len(piece)
+        if self.object_size > MAX_OBJECT + 2 * CHUNK:
+            raise Unreadable(f"holds an object larger than {MAX_OBJECT >> 20} MiB")
+        return piece.encode()
+
+    def _next_piece(self) -> str:
+        piece = self._file.read(CHUNK) + self._file.readline(CHUNK)
+        self._size += len(piece)
+        if self._size > MAX_BYTES:
             raise Unreadable(TOO_LARGE)
-        self._progress(self._bytes)
-        piece = self._decoder.decode(chunk)
+        self._progress(self._size)
+        if piece and (self._in_logs or _LOGS_START in piece):
+            piece = _LOGS.sub(self._blank, _LOGS_START * self._in_logs + piece)
+            self.object_size = 0
         if "\0" in piece:
             raise Unreadable("is not text in UTF-8 or UTF-16")
         return piece.replace("\ufeff", "")  # Files that were joined have one each.
+
+    def _blank(self, logs: re.Match[str]) -> str:
+        self._in_logs = logs[1] is not None
+        return "\n" * logs[0].count("\n") or " "

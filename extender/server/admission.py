@@ -13,9 +13,10 @@ import orjson
 from aiohttp import web
 
 from extender import metrics
-from extender.model.fields import EMPTY, BadObject, Json
+from extender.model.fields import EMPTY
 from extender.model.namespaces import Namespace, with_defaults
 from extender.model.pods import Pod
+from extender.model.schema import BadObject
 from extender.model.spec import DEFAULT_SCHEDULER
 from extender.server import wire
 from extender.server.calls import Calls
@@ -39,10 +40,10 @@ class Admission:
     def routes(self) -> list[web.RouteDef]:
         return [self._calls.route("mutate", self.mutate)]
 
-    async def mutate(self, body: bytes) -> bytes:
-        request = wire.parse_review(body)
+    async def mutate(self, body: wire.Body) -> bytes:
+        review = wire.parse_review(body)
         try:
-            ours = await self._takes(request)
+            ours = await self._takes(review)
         except BadObject as error:
             if self._calls.count("mutate", "unreadable-pod"):
                 log.warning(f"admitted a pod that we cannot read, unchanged: {error}")
@@ -51,11 +52,11 @@ class Admission:
             self._calls.failed("mutate")
             ours = False
         metrics.ADMISSIONS.labels("ours" if ours else "unchanged").inc()
-        response = {"uid": request["uid"], "allowed": True} | (self._patch if ours else EMPTY)
+        response = {"uid": review.uid, "allowed": True} | (self._patch if ours else EMPTY)
         return orjson.dumps({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 
-    async def _takes(self, request: Json) -> bool:
-        pod = wire.pod_being_created(request)
+    async def _takes(self, review: wire.Review) -> bool:
+        pod = wire.pod_being_created(review)
         if pod is None or not _has_a_choice(pod) or pod.shape.namespace in self._settings.never_opted_in:
             return False
         if not self._can_schedule():  # A pod's scheduler cannot be changed later.

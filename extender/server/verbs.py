@@ -11,7 +11,7 @@ from extender.server import wire
 from extender.server.calls import Answer, Calls
 from extender.server.diagnosis import Diagnosis
 from extender.server.placer import Placer
-from extender.server.wire import ExtenderArgs
+from extender.server.wire import Body, ExtenderArgs
 from extender.state.freshness import Freshness
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class Verbs:
         answers: dict[str, Answer] = {"filter": self.filter, "prioritize": self.prioritize, "preempt": self.preempt}
         return [self._calls.route(verb, answer) for verb, answer in answers.items()]
 
-    async def filter(self, body: bytes) -> bytes:
+    async def filter(self, body: Body) -> bytes:
         args = self._parse("filter", body)
         passed, refused = args.names, dict[str, str]()
         if pod := self._ours(args.pod):
@@ -52,7 +52,7 @@ class Verbs:
         await self._catch_up(pod, names)
         return self._placer.filter(pod, names, monotonic())
 
-    async def prioritize(self, body: bytes) -> bytes:
+    async def prioritize(self, body: Body) -> bytes:
         args = self._parse("prioritize", body)
         winner = None
         if pod := self._ours(args.pod):
@@ -62,7 +62,7 @@ class Verbs:
                 self._calls.failed("prioritize")
         return wire.prioritize_reply(args, winner)
 
-    async def preempt(self, body: bytes) -> bytes:
+    async def preempt(self, body: Body) -> bytes:
         asked, victims = wire.parse_preemption(body)
         if pod := self._ours(asked):
             try:
@@ -71,7 +71,7 @@ class Verbs:
                 self._calls.failed("preempt")
         return wire.preempt_reply(victims)
 
-    def _parse(self, verb: str, body: bytes) -> ExtenderArgs:
+    def _parse(self, verb: str, body: Body) -> ExtenderArgs:
         args = wire.parse_args(body)
         self._diagnosis.heard(args)
         if args.unreadable and self._calls.count(verb, "unreadable-pod"):

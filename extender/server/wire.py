@@ -1,27 +1,24 @@
 """The extender and admission protocols: bytes in, values out, and back."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import orjson
+from msgspec import Meta, Raw
 
-from extender.model.fields import BadObject, Json, parser
-from extender.model.pods import Pod, parse_pod
+from extender.model.pod_schema import PodObject, PodTemplate
+from extender.model.pods import Pod, parse_pod, pod_of
+from extender.model.schema import NULL, BadObject, Fields, Int, ObjectMeta, Text, decode, encode
+from extender.server.request import BadRequest, Counted, Key, Parts, measured, read, split
 
 TOP_SCORE = 10
 MAX_NODES = 20_000
-MAX_BYTES = 128 * 2**20
 MAX_POD_BYTES = 4 * 2**20  # The API server takes 3 MiB at most.
-MAX_VALUES = 6_000_000  # Decoded, a value takes many times its bytes, so size alone does not bound memory.
-MAX_DEPTH = 250  # Where orjson stops encoding.
 MAX_NAME = 253
 _BETWEEN_HOSTS = '","Score":0},{"Host":"'
-
-
-class BadRequest(Exception):
-    def __init__(self, message: str, status: int = 400) -> None:
-        super().__init__(message)
-        self.status = status
+_NAMES_TOO_LONG = f"node names are at most {MAX_NAME} characters long"
+_NAMES = list[str]
+Body = bytes | bytearray
 
 
 class ExtenderArgs(NamedTuple):
@@ -29,7 +26,7 @@ class ExtenderArgs(NamedTuple):
 
     pod: Pod | None  # None if we cannot read it. That is no reason to keep it from running.
     names: list[str]
-    nodes: list[Json] | None  # The full objects, if it came in that form.
+    nodes: Raw | None  # The list of full objects, if it came in that form.
     unreadable: str = ""
     plain_names: bool = False  # None of them needs an escape in JSON.
 
@@ -39,81 +36,102 @@ class Victims(NamedTuple):
     budget_violations: int
 
 
-def parse_args(body: bytes) -> ExtenderArgs:
-    fields = _decode(body)
-    names, nodes = fields.get("nodenames"), None
-    if names is None:
-        if fields.get("nodes") is None:
-            raise BadRequest("the request has neither NodeNames nor Nodes")
-        try:
-            nodes = _fold(fields["nodes"]).get("items") or []
-            names = [node["metadata"]["name"] for node in nodes]
-        except (TypeError, KeyError, AttributeError):
-            raise BadRequest("Nodes must be a NodeList whose items each have a metadata.name") from None
-    if not isinstance(names, list):
-        raise BadRequest("NodeNames must be a list of strings")
+class Review(NamedTuple):
+    uid: str
+    request: Raw
+
+
+class _NodeMeta(Fields):
+    name: Raw
+
+
+class _Node(Counted):
+    metadata: _NodeMeta
+
+
+class _ReviewId(Fields):
+    uid: Annotated[str, Meta(max_length=MAX_NAME)]
+
+
+class _GroupKind(Fields):
+    kind: str
+    group: Text = None
+
+
+class _AdmissionRequest(Fields):
+    operation: str
+    kind: _GroupKind
+    namespace: Text = None
+    sub_resource: Text = None
+    object: Raw = NULL
+
+
+def parse_args(body: Body) -> ExtenderArgs:
+    parts, nodes = split(body, "Pod and NodeNames"), None
+    if Key.NODE_NAMES in parts:
+        listed = parts[Key.NODE_NAMES]
+    elif Key.NODES in parts:
+        complaint = "Nodes must be a NodeList whose items each have a metadata.name"
+        nodes = read(parts[Key.NODES], Parts, complaint).get(Key.ITEMS, NULL)
+        named = [node.metadata.name for node in read(nodes, list[_Node] | None, complaint) or ()]
+        if sum(map(len, named)) > MAX_NAME * MAX_NODES:
+            raise BadRequest(_NAMES_TOO_LONG, 413)
+        listed = Raw(encode(named))
+    else:
+        raise BadRequest("the request has neither NodeNames nor Nodes")
+    if len(listed) > (MAX_NAME + 3) * MAX_NODES + 1:
+        raise BadRequest(_NAMES_TOO_LONG, 413)
+    source = measured(listed, "NodeNames")
+    names = read(source, _NAMES, "NodeNames must be a list, and node names must be strings")
     _check_count(names)
-    try:
-        letters = "".join(names)
-    except TypeError:
-        raise BadRequest("node names must be strings") from None
-    if len(letters) > MAX_NAME * MAX_NODES:
-        raise BadRequest(f"node names are at most {MAX_NAME} characters long", 413)
-    pod, unreadable = _pod(fields, len(body))
-    return ExtenderArgs(pod, names, nodes, unreadable, len(orjson.dumps(letters)) == len(letters) + 2)
+    pod, unreadable = _pod(parts)
+    return ExtenderArgs(pod, names, nodes, unreadable, b"\\" not in source)
 
 
-def parse_preemption(body: bytes) -> tuple[Pod | None, dict[str, Victims]]:
-    fields = _decode(body)
-    by_uid = fields.get("nodenametometavictims")
-    offered = fields.get("nodenametovictims") if by_uid is None else by_uid
-    if not isinstance(offered, dict):
-        raise BadRequest("the request has neither NodeNameToMetaVictims nor NodeNameToVictims")
+def parse_preemption(body: Body) -> tuple[Pod | None, dict[str, Victims]]:
+    parts = split(body, "Pod and NodeNameToMetaVictims")
+    by_uid, neither = Key.META_VICTIMS in parts, "the request has neither NodeNameToMetaVictims nor NodeNameToVictims"
+    source = measured(parts.get(Key.META_VICTIMS if by_uid else Key.VICTIMS, NULL), "the list of victims")
+    offered = read(source, dict[str, Raw], neither)
     _check_count(offered)
-    victims = {}
-    try:
-        for node, raw in offered.items():
-            entry = _fold(raw or {})
-            uids = [_fold(pod["metadata"] if by_uid is None else pod)["uid"] for pod in entry.get("pods") or ()]
-            "".join(uids)
-            victims[node] = Victims(uids, max(0, min(int(entry.get("numpdbviolations") or 0), 2**31)))
-    except (TypeError, KeyError, AttributeError, ValueError):
-        raise BadRequest("each node's victims must be {Pods, NumPDBViolations}, and each pod needs a UID") from None
-    return _pod(fields, len(body))[0], victims
+    victims, complaint = {}, "each node's victims must be {Pods, NumPDBViolations}, and each pod needs a UID"
+    for node, raw in offered.items():
+        entry, uids = read(raw, Parts | None, complaint) or {}, []
+        for victim in read(entry.get(Key.PODS, NULL), list[Raw] | None, complaint) or ():
+            named = victim if by_uid else read(victim, Parts, complaint).get(Key.METADATA, NULL)
+            uids.append(read(read(named, Parts, complaint).get(Key.UID, NULL), str, complaint))
+        violations = read(entry.get(Key.VIOLATIONS, NULL), Int, complaint) or 0
+        victims[node] = Victims(uids, max(0, min(violations, 2**31)))
+    return _pod(parts)[0], victims
 
 
-def parse_review(body: bytes) -> Json:
-    """The request of an AdmissionReview."""
-    request = _decode(body, "an AdmissionReview").get("request")
-    if not isinstance(request, dict) or not isinstance(request.get("uid"), str) or len(request["uid"]) > MAX_NAME:
-        raise BadRequest("the request is not an AdmissionReview with a request.uid")
-    return request
+def parse_review(body: Body) -> Review:
+    request = split(body, "an AdmissionReview").get(Key.REQUEST, NULL)
+    return Review(read(request, _ReviewId, "the request is not an AdmissionReview with a request.uid").uid, request)
 
 
-@parser
-def pod_being_created(request: Json) -> Pod | None:
+def pod_being_created(review: Review) -> Pod | None:
     """None if the review is of something else. The pod may have no name yet, and its namespace is the request's."""
-    kind = request["kind"]
-    if (request["operation"], kind.get("group") or "", kind["kind"]) != ("CREATE", "", "Pod"):
+    request = decode(review.request, _AdmissionRequest)
+    if request.operation != "CREATE" or request.kind.kind != "Pod" or request.kind.group or request.sub_resource:
         return None
-    raw = request["object"]
-    if request.get("subResource") or not isinstance(raw.get("spec"), dict):
-        return None
-    meta = {**(raw.get("metadata") or {}), "name": "", "uid": "new", "namespace": request["namespace"]}
-    return parse_pod({"metadata": meta, "spec": raw["spec"]})
+    try:
+        raw = decode(measured(request.object, "the pod"), PodTemplate)
+    except BadRequest as error:  # Admission refuses nothing.
+        raise BadObject(str(error)) from None
+    meta = raw.metadata or ObjectMeta()
+    meta.name, meta.uid, meta.namespace = "", "new", request.namespace
+    return pod_of(PodObject(meta, raw.spec)) if raw.spec else None
 
 
 def filter_reply(args: ExtenderArgs, passed: list[str], refused: Mapping[str, str]) -> bytes:
-    reply: Json = {"Nodes": None, "NodeNames": passed, "FailedNodes": {}}
-    if args.nodes is not None:
-        keep = set(passed)
-        items = [node for name, node in zip(args.names, args.nodes, strict=True) if name in keep]
-        reply |= {"Nodes": {"items": items}, "NodeNames": None}
-    try:
-        # Unresolvable, because preemption would look for victims on the node and never ask this filter again.
-        return orjson.dumps(reply | {"FailedAndUnresolvableNodes": refused, "Error": ""})
-    except TypeError:
-        raise BadRequest(f"the nodes are nested more than {MAX_DEPTH} deep") from None
+    # Unresolvable, because preemption would look for victims on the node and never ask this filter again.
+    rest = {"FailedNodes": {}, "FailedAndUnresolvableNodes": refused, "Error": ""}
+    if args.nodes is None:
+        return orjson.dumps({"Nodes": None, "NodeNames": passed, **rest})
+    keep, nodes = set(passed), decode(args.nodes, list[Raw] | None) or ()
+    items = [node for name, node in zip(args.names, nodes, strict=True) if name in keep]
+    return encode({"Nodes": {"items": items}, "NodeNames": None, **rest})
 
 
 def prioritize_reply(args: ExtenderArgs, winner: str | None) -> bytes:
@@ -139,35 +157,16 @@ def preempt_reply(victims: Mapping[str, Victims]) -> bytes:
     return orjson.dumps({"NodeNameToMetaVictims": kept})
 
 
-def _decode(body: bytes, expected: str = "Pod and NodeNames") -> Json:
-    if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
-        raise BadRequest(f"the request holds more than {MAX_VALUES:,} JSON values", 413)
-    try:
-        request = orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        raise BadRequest(f"the request is not valid JSON: {error.msg} at character {error.pos}") from None
-    if not isinstance(request, dict):
-        raise BadRequest(f"the request must be a JSON object with {expected}")
-    return _fold(request)
-
-
-def _fold(fields: Any) -> Json:
-    """Go matches keys whatever their case, and schedulers before 1.17 sent them in lower case."""
-    return {key.lower(): value for key, value in fields.items() if value is not None}
-
-
 def _check_count(nodes: Collection[str]) -> None:
     if len(nodes) > MAX_NODES:
         raise BadRequest(f"the request names {len(nodes):,} nodes; the limit is {MAX_NODES:,}", 413)
 
 
-def _pod(fields: Json, size: int) -> tuple[Pod | None, str]:
-    raw = fields.get("pod")
-    if not isinstance(raw, dict):
+def _pod(parts: Parts) -> tuple[Pod | None, str]:
+    source = measured(parts.get(Key.POD, NULL), "the pod", MAX_POD_BYTES)
+    if not source.startswith(b"{"):
         raise BadRequest("the request has no Pod object")
     try:
-        if size > MAX_POD_BYTES and len(orjson.dumps(raw)) > MAX_POD_BYTES:
-            raise BadRequest(f"the pod is larger than {MAX_POD_BYTES // 2**20} MiB", 413)
-        return parse_pod(raw), ""
-    except (BadObject, orjson.JSONEncodeError) as error:
+        return parse_pod(source), ""
+    except BadObject as error:
         return None, str(error)

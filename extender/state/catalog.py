@@ -5,15 +5,16 @@ from functools import partial
 from typing import Any
 
 from extender.model import kinds, volumes, workloads
-from extender.model.fields import Json, Owner
+from extender.model.fields import Owner
 from extender.model.kinds import Kind
 from extender.model.pods import TEMPLATE_HASH
+from extender.model.schema import Source
 from extender.model.volumes import Claim, Volume
 from extender.model.workloads import Budget, Controller, Service
 from extender.state.admissions import Admissions
 from extender.state.labels import SelectorIndex
 
-PARSERS: dict[Kind, Callable[[Json], Any]] = {
+PARSERS: dict[Kind, Callable[[Source], Any]] = {
     **{kind: partial(workloads.parse_controller, name) for name, kind in kinds.CONTROLLERS.items()},
     kinds.BUDGET: workloads.parse_budget,
     kinds.SERVICE: workloads.parse_service,

@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from extender.model import kinds
-from extender.model.fields import BadObject, Json, identity, namespace_of, parser, text
+from extender.model.fields import identity, name_of, namespace_of, text
 from extender.model.kinds import Kind
 from extender.model.namespaces import NO_DEFAULTS, Namespace, parse_namespace
 from extender.model.nodes import Node, parse_node
 from extender.model.pods import Pod, parse_pod, parse_rejected_pod, unreadable_pod
+from extender.model.schema import BadObject, Identified, Source, decode
 from extender.model.spec import DEFAULT_SCHEDULER
 from extender.state.assumptions import Assumptions
 from extender.state.catalog import PARSERS, Catalog
@@ -42,23 +43,27 @@ class Store:
         self.changes: Changes | None = None
         self.recovered_at: dict[str, float] = {}  # By our own clock, for nodes that we saw become healthy.
 
-    def apply(self, kind: Kind, raw: Json, now: float = 0.0) -> None:
-        """Add or update an object. An odd one raises `BadObject`, after the safest reading of it has been stored."""
+    def apply(self, kind: Kind, raw: Source, now: float = 0.0) -> str:
+        """Adds or updates an object, and returns its key.
+
+        An odd one raises `BadObject`, after the safest reading of it has been stored.
+        """
         try:
+            if kind is kinds.POD and (pod := parse_pod(raw)):
+                self._note_admission(pod := self.cluster.with_defaults(pod), now)
+                self._put_pod(pod.uid, pod)
+                return pod.uid
+            key = key_of(kind, raw)
             if kind is kinds.POD:
-                if pod := parse_pod(raw):
-                    self._note_admission(pod := self.cluster.with_defaults(pod), now)
-                    self._put_pod(pod.uid, pod)
-                else:
-                    self._put_pod(key_of(kind, raw), None)
-                    self._note_finished(raw)
+                self._put_pod(key, None)
+                self._note_finished(raw)
             elif kind is kinds.NODE:
-                node = parse_node(raw)
-                self._put_node(node.name, node, now)
+                self._put_node(key, parse_node(raw), now)
             elif kind is kinds.NAMESPACE:
-                self._put_namespace(key_of(kind, raw), parse_namespace(raw))
+                self._put_namespace(key, parse_namespace(raw))
             else:
-                self._put_other(kind, key_of(kind, raw), PARSERS[kind](raw))
+                self._put_other(kind, key, PARSERS[kind](raw))
+            return key
         except BadObject:
             self._salvage(kind, raw)
             raise
@@ -93,7 +98,7 @@ class Store:
             return len(self.cluster.node_infos)
         return len(self.cluster.namespaces if kind is kinds.NAMESPACE else self.catalog.tables[kind])
 
-    def _salvage(self, kind: Kind, raw: Json) -> None:
+    def _salvage(self, kind: Kind, raw: Source) -> None:
         try:
             key = key_of(kind, raw)
             if kind is kinds.POD:
@@ -131,7 +136,7 @@ class Store:
             if self.catalog.admissions.observe(pod, now, chose_its_scheduler=chose):
                 self._note_other()
 
-    def _note_finished(self, raw: Json) -> None:
+    def _note_finished(self, raw: Source) -> None:
         with suppress(BadObject):  # Whatever it is, it holds no room.
             if rejected := parse_rejected_pod(raw):
                 self.health.observe(rejected)
@@ -190,11 +195,17 @@ class Store:
             self.changes.notify()
 
 
-@parser
-def key_of(kind: Kind, raw: Json) -> str:
-    meta = raw["metadata"]
+def key_of(kind: Kind, raw: Source) -> str:
+    meta = decode(raw, Identified).metadata
     if kind is kinds.POD or kind.name in kinds.CONTROLLERS:
-        return identity(meta)
+        return text(identity(meta))
     if kind in (kinds.NODE, kinds.NAMESPACE, kinds.VOLUME, kinds.CSI_NODE):
-        return text(meta["name"])
-    return f"{namespace_of(meta)}/{text(meta['name'])}"
+        return text(name_of(meta))
+    return f"{namespace_of(meta)}/{name_of(meta)}"
+
+
+def name_for_messages(raw: Source) -> str:
+    try:
+        return name_of(decode(raw, Identified).metadata)[:253]
+    except BadObject:
+        return "with no name"

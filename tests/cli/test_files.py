@@ -5,9 +5,10 @@ import copy
 import gzip
 import io
 import json
+import re
 import resource
 import subprocess
-from itertools import chain, repeat
+from itertools import chain, product, repeat
 
 import pytest
 import yaml
@@ -16,6 +17,7 @@ from extender.sandbox.objects import node
 from extender.sandbox.service import COMMAND, environment
 from extender.saved import objects, text
 from extender.saved.objects import read_objects
+from tests.server.rig import replica
 
 DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 UNUSED = [
@@ -65,6 +67,10 @@ FORMS = {
     "yaml documents": lambda items: f"# saved\n---\n{yaml.dump_all(items, Dumper=DUMPER)}---\n",
     "yaml with aliases": with_aliases,
     "yaml without quotes": lambda items: as_yaml(items).replace("'", ""),
+    "yaml that sets an anchor again": lambda items: as_yaml(items).replace("  metadata:\n", "  metadata: &meta\n"),
+    "yaml with yes for true": lambda items: as_yaml(items).replace("controller: true", "controller: yes"),
+    "yaml with odd values elsewhere": lambda items: as_yaml(items) + "more: [=, !Ref x, 2026-13-45, {on: 1, 2: 1.5}]\n",
+    "json with a huge number elsewhere": lambda items: as_json([*items, UNUSED[0] | {"maximum": 2**64}]),
     "pods before nodes": lambda items: as_json(items[::-1]),
     "objects saved twice": lambda items: as_json(items) * 2,
     "kinds that we do not use": lambda items: as_json(items + UNUSED),
@@ -94,6 +100,42 @@ def test_each_encoding_gives_the_same_plan_wherever_a_read_ends(evenkeel, plan_o
     assert evenkeel("plan", "-", "-o", "json", stdin=ENCODINGS[encoding](form(shop))).json == expected
 
 
+@pytest.mark.parametrize(("word", "cordoned"), [*product(("no", "No", "off", "n", "'false'"), [False]), ("yes", True)])
+def test_yaml_has_the_truth_values_that_kubectl_reads(evenkeel, word, cordoned):
+    target = node("n2") | {"spec": {"unschedulable": "WORD"}}
+    source = as_yaml([node("n1"), target, replica("web", "n1"), replica("web", "n1")]).replace("WORD", word)
+    plan = evenkeel("plan", "-", "-o", "json", stdin=source.encode()).json
+    assert [move["to"] for move in plan["moves"]] == ([] if cordoned else ["n2"])
+
+
+def test_a_label_that_looks_like_a_truth_value_or_a_number_is_text(evenkeel, plan_of, monkeypatch):
+    monkeypatch.setenv("EVENKEEL_CHEAP_POOLS", "country=no,on=1.10,rack=010")
+    cheap = node("n2", labels={"country": "no", "on": "1.10", "rack": "010"})
+    source = as_yaml([node("n1"), cheap, replica("web", "n1"), replica("web", "n1")]).replace("'", "")
+    plan = evenkeel("plan", "-", "-o", "json", stdin=source.encode()).json
+    assert [move["reason"] for move in plan["moves"]] == ["cheaper pool: on-demand to cheap-0"]
+
+
+@pytest.mark.parametrize("form", [as_json, as_yaml])
+def test_objects_that_share_a_uid_are_told_apart_with_a_note(evenkeel, plan_of, shop, form):
+    expected = plan_of(shop)
+    anonymous = re.sub(r'(uid"?: )[^,\n]+', r'\1"0000"', form(shop))
+    plan = evenkeel("plan", "-", "-o", "json", stdin=anonymous.encode()).json
+    assert (plan["before"], plan["after"]) == (expected["before"], expected["after"])
+    assert len(plan["moves"]) == len(expected["moves"])
+    assert sum("share a UID" in note for note in plan["notes"]) == 1
+    assert not any("share a UID" in note for note in expected["notes"])
+
+
+def test_a_syntax_error_far_into_a_file_is_placed_between_two_lines(evenkeel, monkeypatch):
+    monkeypatch.setattr(text, "CHUNK", 1000)
+    lines = as_json([node(f"n{number}") for number in range(20)]).splitlines()
+    lines[499] += " oops"
+    error = evenkeel("plan", "-", stdin="\n".join(lines).encode()).err
+    first, last = map(int, re.search(r"lines (\d+) to (\d+)", error).groups())
+    assert first <= 500 <= last < first + 100
+
+
 def test_several_files_and_standard_input_add_up(evenkeel, plan_of, shop, tmp_path):
     (tmp_path / "a.txt").write_text(as_yaml(shop[:4]))
     (tmp_path / "b.json").write_text(as_json(shop[4:20]))
@@ -102,12 +144,12 @@ def test_several_files_and_standard_input_add_up(evenkeel, plan_of, shop, tmp_pa
 
 
 NODE = json.dumps(node("n1"))
-NEST = "[" * 150 + "%s" + "]" * 150
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 30))
+MERGES = "a0: &a0 {x: 1}\n" + "".join(f"a{n}: &a{n} {{<<: [{f'*a{n - 1}, ' * 9}]}}\n" for n in range(1, 30))
 UNUSABLE = {
     "is empty": "\n",
     "is not valid JSON: it ends too early": as_json([node("n1")])[:-40],
-    "is not valid JSON: expected a name in double quotes (line 2)": '{"kind": "Node",\n}',
+    "is not valid JSON: invalid object key (must be a string) (line 2)": '{"kind": "Node",\n}',
     "is not valid JSON: a number is too long": '{"a": %s}' % ("1" * 5000),
     "is not valid YAML": 'kind: Secret\ndata: "hunter2\n',
     "is neither JSON nor YAML": "NAME   STATUS\nn1     Ready\n",
@@ -120,8 +162,9 @@ UNUSABLE = {
     "is compressed": gzip.compress(NODE.encode()),
     "is not text": b"\x89PNG\r\n\x1a\n\0\0\0\r",
     "is nested too deeply": "[" * 1_000_000,
-    "is nested more than 200 deep": "a: " + "[" * 300 + "]" * 300,
-    "nested more than 200": f"a: &a {NEST % 1}\nb: {NEST % '*a'}\n",
+    "nesting depth": "a: " + "[" * 3000 + "]" * 3000,
+    "a number or a truth value is malformed": "a: !!bool perhaps\n",
+    "objects or aliases that expand": MERGES,
     "aliases that expand to too many values": LAUGHS,
     "an alias is circular": "a: &a [*a]\n",
 }
@@ -142,7 +185,7 @@ def test_a_path_that_is_no_file_is_named(evenkeel):
         "",
         "evenkeel: cannot read nothing.json: No such file or directory\n",
     )
-    assert evenkeel("plan", ".") == (1, "", "evenkeel: cannot read .: Is a directory\n")
+    assert evenkeel("plan", ".").err.startswith("evenkeel: no nodes in .: ")
 
 
 def test_a_file_beyond_the_limit_is_refused_unread(evenkeel, tmp_path):

@@ -9,6 +9,7 @@ import yaml
 
 from extender import __version__, settings
 from extender.model import selectors
+from extender.model.schema import LabelSelector, decode
 from extender.sandbox.service import COMMAND
 from tests.install.chart import CHART, INSTALLS, NAMESPACE, ROOT, Refused, container, parse
 
@@ -153,7 +154,7 @@ def test_image_tags_can_be_set(tools):
 
 def preferred_by(rendered, labels):
     wishes = rendered.pod["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"]
-    return any(selectors.from_expressions(wish["preference"]["matchExpressions"]).matches(labels) for wish in wishes)
+    return any(selectors.from_api(decode(wish["preference"], LabelSelector)).matches(labels) for wish in wishes)
 
 
 @pytest.mark.parametrize(

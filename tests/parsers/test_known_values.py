@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from extender.model.schema import LabelSelector
 from extender.model.selectors import from_api, from_text
 from extender.model.units import format_duration, parse_duration, parse_quantity
 
@@ -112,4 +113,4 @@ def test_what_is_no_selector_is_refused(source):
 
 def test_in_the_api_a_null_selector_matches_nothing_and_an_empty_one_everything():
     assert not from_api(None).matches(LABELS) and not from_api(None).matches({})
-    assert from_api({}).matches(LABELS)
+    assert from_api(LabelSelector()).matches(LABELS)

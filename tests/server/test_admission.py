@@ -94,7 +94,7 @@ async def test_what_is_no_review_is_refused_with_the_cause_and_holds_nobody_up(h
         (b"\xff\xfe", "not valid JSON"),
         (b"[]", "a JSON object"),
         (b'{"request": {}}', "request.uid"),
-        (b"[" * 100_000 + b"]" * 100_000, "depth"),
+        (b'{"a":' * 100_000 + b"}" * 100_000, "depth"),
     ]:
         status, reply = await hook.caller.post("mutate", body)
         assert status == 400 and cause in reply["Error"]

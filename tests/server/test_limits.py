@@ -1,22 +1,25 @@
 """Requests that are too large, too deep or too slow."""
 
 import asyncio
-import resource
+import io
+from pathlib import Path
 
 import orjson
-import pytest
+import yaml
 
+from bench.rig import peak_memory_mb
 from bench.synthetic.fleet import Fleet
 from bench.synthetic.objects import of_machine
+from extender.model.units import parse_quantity
 from extender.sandbox import until
-from extender.server import calls, wire
+from extender.server import calls, request
 from extender.state import assumptions
 from tests.server.process import serving
 from tests.server.rig import replica, request_head, status_of
 
 POD = orjson.dumps(replica("web"))
-MEMORY_CAP = 1280 * 2**20  # Of address space, of which the JSON library reserves much more than it touches.
-CPU_CAP = 30  # Seconds, for all of a test's requests together.
+CHART = yaml.safe_load((Path(__file__).parents[2] / "manifests/chart/values.yaml").read_text())
+LARGEST_CACHE = 200e6  # What 150,000 pods and the rebalancer add to a process with an empty cache.
 
 
 def full_nodes(count):
@@ -32,7 +35,7 @@ def full_nodes(count):
 async def send_without_end(caller):
     reader, writer = await caller.send(request_head("filter", None))
     refusal = asyncio.create_task(status_of(reader))
-    for _ in range(2 * wire.MAX_BYTES >> 20):
+    for _ in range(2 * request.MAX_BYTES >> 20):
         if refusal.done():
             break
         writer.write(b"100000\r\n%s\r\n" % (b" " * 2**20))
@@ -41,35 +44,52 @@ async def send_without_end(caller):
     return await refusal
 
 
-async def test_under_a_cap_on_memory_and_time_5000_full_nodes_pass_and_worse_is_refused():
-    names = orjson.dumps([f"n{number}" for number in range(wire.MAX_NODES + 1)])
-    deep_node = b'{"metadata":{"name":"a"},"x":%s}' % (b"[" * wire.MAX_DEPTH * 2 + b"]" * wire.MAX_DEPTH * 2)
-    huge_pod = orjson.dumps(replica("web", annotations={"x": "y" * wire.MAX_POD_BYTES}))
-    refusals = [
-        (b'{"Pod":%s,"NodeNames":%s}' % (POD, names), 413, "20,001 nodes"),
-        (b'{"Pod":%s,"NodeNames":["%s"]}' % (POD, b"n" * 2**23), 413, "at most 253 characters"),
-        (b'{"Pod":%s,"NodeNames":[]}' % huge_pod, 413, "larger than 4 MiB"),
-        (b"[%s]" % (b"{}," * 15_000_000), 413, "6,000,000 JSON values"),
-        (b"[" * 1_000_000 + b"]" * 1_000_000, 400, "depth"),
-        (b'{"Pod":%s,"Nodes":{"items":[%s]}}' % (POD, deep_node), 400, "nested more than 250 deep"),
-    ]
+def filling(start, item, end, size=request.MAX_BYTES - 2**16):
+    return start + b",".join([item] * (size // (len(item) + 1))) + end
+
+
+def costly_requests():
+    """Each with the status that it gets, and a word of the reply."""
+    pod_and, most = b'{"Pod":%s,' % POD, request.MAX_VALUES // 2 - 100
+    nodes, wide = pod_and + b'"Nodes":{"items":[', "\N{ROCKET}".encode() + b"x" * (2 * request.MAX_STRING - 99)
+    yield "filter", filling(nodes + b'{"metadata":{"name":"a"},"x":[', b'{"a":{}}', b"]}]}}"), 200, '"x":[{"a"'
+    yield "filter", filling(nodes, b'{"metadata":{"name":""}}', b"]}}"), 413, "400,000 nodes"
+    yield "filter", filling(nodes, b'{"metadata":{"name":"%s"}}' % wide[: 2**20], b"]}}"), 413, "at most 253"
+    yield "filter", filling(pod_and + b'"NodeNames":[', b'"ab"', b"]}"), 413, "at most 253 characters"
+    yield "filter", filling(pod_and + b'"NodeNames":[', b'"ab"', b"]}", 2**22), 413, "400,000 JSON values"
+    yield "filter", pod_and + b'"NodeNames":%s}' % orjson.dumps(["n"] * 20_001), 413, "20,001 nodes"
+    yield "filter", filling(b"{", b'"ab":0', b"}"), 413, "unknown fields"
+    yield "filter", filling(b'{"%s":[' % wide, b'"a"', b"]}", 100 * 2**20), 400, "neither"
+    yield "filter", b'{"%s":0}' % (wide * 7), 413, "longer than 8 MiB"
+    yield "filter", filling(b'{"NodeNames":[],"Pod":{"a":[', b"{}", b"]}}"), 413, "larger than 4 MiB"
+    tolerant = b'{"NodeNames":["s1"],"Pod":{"metadata":{"name":"a"},"spec":{"tolerations":['
+    yield "filter", filling(tolerant, b"{}", b"]}}}", 3 * most), 200, '["s1"]'
+    yield "filter", filling(tolerant, b"{}", b"]}}}", 3 * 2**20), 413, "400,000 JSON values"
+    yield "filter", b'{"a":' * 1_000_000, 400, "depth"
+    victims = pod_and + b'"NodeNameToMetaVictims":{"s1":{"Pods":['
+    yield "preempt", filling(victims, b'{"UID":"a"}', b"]}}}", 12 * most), 200, '{"UID":"a"}'
+    yield "preempt", filling(victims, b'{"UID":"a"}', b"]}}}"), 413, "larger than 16 MiB"
+    yield "filter", full_nodes(5000), 200, '"name":"node-4999"'
+
+
+async def test_no_request_takes_the_process_past_the_charts_memory_limit():
     async with serving() as (evenkeel, caller):
-        resource.prlimit(evenkeel.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
-        resource.prlimit(evenkeel.pid, resource.RLIMIT_CPU, (CPU_CAP, CPU_CAP))
-        for body, expected, cause in refusals:
-            status, reply = await caller.post("filter", body)
-            assert status == expected and cause in reply["Error"]
+
+        async def post(verb, body):
+            async with caller.session.post(f"/{verb}", data=io.BytesIO(body)) as response:
+                return response.status, await response.text()
+
+        for verb, body, expected, word in costly_requests():
+            status, reply = await post(verb, body)
+            assert status == expected and word in reply, reply[:200]
+        assert [status for status, _ in await asyncio.gather(*(post(verb, body) for _ in range(4)))] == [200] * 4
         reader, _ = await caller.send(request_head("filter", 2**40))
         assert await status_of(reader) == 413
         assert await send_without_end(caller) == 413
         assert (await caller.post("filter", b"x", headers={"Content-Encoding": "gzip"}))[0] == 415
 
-        body = full_nodes(5000)
-        assert 2 * len(body) < wire.MAX_BYTES and 2 * sum(map(body.count, b",[{")) < wire.MAX_VALUES
-        async with caller.session.post("/filter", data=body) as response:
-            assert response.status == 200
-            assert (await response.read()).count(b'"name":"node-') == 5000
         assert "Traceback" not in evenkeel.log()
+        assert 1e6 * peak_memory_mb(evenkeel) + LARGEST_CACHE < parse_quantity(CHART["resources"]["limits"]["memory"])
 
 
 async def test_stalled_clients_hold_nobody_up(caller):
@@ -85,38 +105,29 @@ async def test_a_body_that_never_arrives_is_given_up_on(caller, monkeypatch):
     assert await status_of(reader) == 408
 
 
-@pytest.fixture
-def little_room(service, monkeypatch):
-    monkeypatch.setattr(service.calls, "_room", 12 * 2**20)
-    padded = {"metadata": {"name": "s1"}, "padding": "x" * 10 * 2**20}
-    return orjson.dumps({"Pod": replica("web"), "Nodes": {"items": [padded]}})
+LARGE = orjson.dumps({"Pod": replica("web"), "Nodes": {"items": [{"metadata": {"name": "s1"}, "x": "x" * 10 * 2**20}]}})
 
 
-async def large_request_gets(caller, body, expected):
-    async def gets():
-        reader, writer = await caller.send(request_head("prioritize", len(body)) + body)
-        status = await status_of(reader)
-        writer.transport.abort()
-        return status == expected
-
-    await until(gets, f"a large request to get {expected}", timeout=8)
-
-
-async def test_half_sent_requests_share_bounded_room_and_the_schedulers_are_still_served(service, caller, little_room):
-    _, stalled = await caller.send(request_head("filter", len(little_room)) + little_room[:-1])
-    await until(lambda: service.calls._buffered == len(little_room) - 1)
-    await large_request_gets(caller, little_room, 429)
+async def test_large_requests_take_turns_and_the_schedulers_are_still_served(service, caller, monkeypatch):
+    _, stalled = await caller.send(request_head("filter", len(LARGE)) + LARGE[:-1])
+    await until(service.calls._turn.locked)
+    patient = asyncio.create_task(caller.post("prioritize", LARGE))
+    await until(lambda: service.calls._turn._waiters)
+    monkeypatch.setattr(calls, "READ_TIMEOUT", 0.5)
+    reader, _ = await caller.send(request_head("prioritize", len(LARGE)) + LARGE[: 2**20 + 1])
+    assert await status_of(reader) == 429
     assert await caller.scores(replica("web"), ["d1", "s1"]) == {"d1": 0, "s1": 10}
     stalled.transport.abort()
-    await large_request_gets(caller, little_room, 200)
+    assert (await patient)[0] == 200
 
 
-async def test_a_large_reply_that_nobody_reads_takes_that_room_and_is_dropped(caller, little_room, monkeypatch):
-    monkeypatch.setattr(calls, "READ_TIMEOUT", 1.0)
-    reader, _ = await caller.send(request_head("filter", len(little_room)) + little_room)
+async def test_a_large_reply_that_nobody_reads_keeps_the_turn_until_it_is_dropped(service, caller, monkeypatch):
+    monkeypatch.setattr(calls, "READ_TIMEOUT", 2.0)
+    reader, _ = await caller.send(request_head("filter", len(LARGE)) + LARGE)
     assert await status_of(reader) == 200
-    await large_request_gets(caller, little_room, 429)
-    await large_request_gets(caller, little_room, 200)
+    assert service.calls._turn.locked()
+    await until(lambda: not service.calls._turn.locked())
+    assert (await caller.post("prioritize", LARGE))[0] == 200
 
 
 async def test_open_assumptions_are_bounded_and_the_oldest_gives_way(service, caller, monkeypatch):

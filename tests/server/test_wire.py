@@ -108,7 +108,7 @@ async def test_a_pod_that_we_cannot_read_is_not_kept_from_running(caller, caplog
     [
         ("filter", b"", "not valid JSON"),
         ("filter", b'{"Pod": {', "not valid JSON"),
-        ("prioritize", b'{"Pod": "\xff"}', "not valid JSON"),
+        ("prioritize", b'{"\xff": 1}', "not valid JSON"),
         ("filter", b"[]", "must be a JSON object"),
         ("filter", {"NodeNames": NAMES}, "no Pod"),
         ("prioritize", {"Pod": 7, "NodeNames": NAMES}, "no Pod"),

@@ -7,8 +7,8 @@ from contextlib import suppress
 from extender.controller.loop import Rebalancer
 from extender.controller.report import Status
 from extender.model import kinds
-from extender.model.fields import BadObject
 from extender.model.pods import parse_pod
+from extender.model.schema import BadObject
 from extender.planning.verdicts import finish
 from extender.server.placer import Placer
 from extender.state.freshness import Freshness

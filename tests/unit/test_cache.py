@@ -4,8 +4,8 @@ import random
 import pytest
 
 from extender.model import kinds
-from extender.model.fields import BadObject
 from extender.model.pods import parse_pod
+from extender.model.schema import BadObject
 from extender.policy.fit import NodeFilter
 from extender.server.placer import Placer
 from extender.state import assumptions

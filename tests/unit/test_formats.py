@@ -5,7 +5,7 @@ import pytest
 
 from extender.controller import state_format, surge
 from extender.model.annotations import parse_deletion_cost
-from extender.model.fields import BadObject
+from extender.model.schema import BadObject
 
 STATE_1 = {
     "format": "1",
