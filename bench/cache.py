@@ -45,11 +45,8 @@ async def measure(size: Size) -> Report:
             for rebalance, watched in (("off", kinds.FOR_PLACING), ("on", kinds.FOR_MOVING)):
                 progress(f"starting with the rebalancer {rebalance}")
                 case = {"pods": pods, "rebalancer": rebalance}
-                (whole, fetched), (singly, _) = (
-                    await _fetch(rig, watched, "whole"),
-                    await _fetch(rig, watched, "singly"),
-                )
-                floors = {"natural floor": whole, "one-by-one floor": singly}
+                (whole, fetched), (typed, _) = await _fetch(rig, watched, "whole"), await _fetch(rig, watched, "typed")
+                floors = {"floor": whole, "typed floor": typed}
                 began = monotonic()
                 evenkeel = await rig.serve(watched=True, rebalance=rebalance)
                 seconds, listed = monotonic() - began, memory_mb(evenkeel)
@@ -73,7 +70,7 @@ async def measure(size: Size) -> Report:
                 if judged:
                     where = f"{pods:,} pods, rebalancer {rebalance}"
                     for name, floor in floors.items():
-                        report.target(f"ready against the {name}, {where}", seconds / floor, 2)
+                        report.target(f"ready against the {name}, {where}", seconds / floor, 1.3)
                     report.target(f"peak memory, {where}", peak, 300, "MB")
                     report.target(f"longest stall, {where}", trial.longest_stall, 50, "ms")
                     report.charts.append(Lines(f"Longest stall in each 100 ms, {where}", "s", "ms", trial.stalls))

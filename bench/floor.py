@@ -1,7 +1,7 @@
 """Extenders with no policy, on Evenkeel's libraries: `python -m bench.floor PORT`.
 
-`/natural` replies as one would write it, with a dict for each node. `/joined` joins the names into one string, as
-Evenkeel does, so the gap between it and Evenkeel is the whole cost of the policy and of checking the request.
+`prioritize` joins the names into one string, as Evenkeel does, so the gap between the two is the whole cost of the
+policy and of checking the request.
 """
 
 import gc
@@ -11,11 +11,6 @@ import sys
 import orjson
 import uvloop
 from aiohttp import web
-
-
-async def natural(request: web.Request) -> web.Response:
-    names = orjson.loads(await request.read())["NodeNames"]
-    return _reply(orjson.dumps([{"Host": name, "Score": 0} for name in names]))
 
 
 async def joined(request: web.Request) -> web.Response:
@@ -38,8 +33,7 @@ def _reply(body: bytes) -> web.Response:
 
 def main(port: int) -> None:
     app = web.Application(client_max_size=2**24)
-    app.router.add_post("/natural/prioritize", natural)
-    app.router.add_post("/joined/prioritize", joined)
+    app.router.add_post("/prioritize", joined)
     app.router.add_post("/filter", any_one)
     app.router.add_get("/healthz", health)
     gc.freeze()

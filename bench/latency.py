@@ -1,4 +1,4 @@
-"""How long `prioritize` takes, beside handlers with no policy that get the same requests in alternating rounds."""
+"""How long `prioritize` takes, beside a handler with no policy that gets the same requests in alternating rounds."""
 
 import asyncio
 import itertools
@@ -11,7 +11,7 @@ from bench.report import Bars, Lines, Report, progress
 from bench.rig import LONG, Rig, start_floor
 from extender.sandbox import until
 
-NATURAL, JOINED, EVENKEEL, SPARSE = "natural floor", "joined floor", "Evenkeel", "Evenkeel, a tenth of the pods"
+FLOOR, EVENKEEL, SPARSE = "floor", "Evenkeel", "Evenkeel, a tenth of the pods"
 POD_EVENTS = 500
 OPEN_RATE = 200
 _PODS_A_NODE = 30
@@ -41,47 +41,42 @@ async def measure(size: Size) -> Report:
             Rig.start(nodes, _PODS_A_NODE * names) as rig,
             Rig.start(nodes, _PODS_A_NODE * names // 10) as sparse,
         ):
-            floor = await start_floor(rig.supervisor)
-            floors = {
-                NATURAL: Subject(f"{floor.url}/natural", rig.requests(names)),
-                JOINED: Subject(f"{floor.url}/joined", rig.requests(names)),
-            }
-            for name, timings in (await _closed_loop(report, size, names, rig, sparse, floors)).items():
+            floor = Subject((await start_floor(rig.supervisor)).url, rig.requests(names))
+            for name, timings in (await _closed_loop(report, size, names, rig, sparse, floor)).items():
                 medians.setdefault(name, {})[f"{names:,} names"] = timings.ms(50)
             if names == size.names[0]:
-                await _under_churn(report, size, names, rig, floors)
+                await _under_churn(report, size, names, rig, floor)
     report.charts.insert(0, Bars("Median, closed loop", "ms", medians))
     return report
 
 
 async def _closed_loop(
-    report: Report, size: Size, names: int, rig: Rig, sparse: Rig, floors: Mapping[str, Subject]
+    report: Report, size: Size, names: int, rig: Rig, sparse: Rig, floor: Subject
 ) -> dict[str, Timings]:
     evenkeel, other = await asyncio.gather(rig.serve(), sparse.serve())
     progress(f"closed loop with {names:,} names")
     ours = {EVENKEEL: Subject(evenkeel.url, rig.requests(names)), SPARSE: Subject(other.url, sparse.requests(names))}
-    found = await _in_turns({**floors, **ours}, size.rounds, size.calls, None)
+    found = await _in_turns({FLOOR: floor, **ours}, size.rounds, size.calls, None)
     for name, timings in found.items():
         share = {"generator's share": 1 - timings.waiting / timings.seconds}
         report.add("Closed loop", {"names": names, "handler": name, **timings.row(), **share})
     _check_replies(report, found)
     median = found[EVENKEEL].ms(50)
-    for floor in floors:
-        report.target(f"median at {names:,} names, against the {floor}", median / found[floor].ms(50), 1.5)
+    report.target(f"median at {names:,} names, against the floor", median / found[FLOOR].ms(50), 1.5)
     report.target(f"median at {names:,} names, against a tenth of the pods", median / found[SPARSE].ms(50), 1.1)
     await rig.check(report, evenkeel)
     await asyncio.gather(evenkeel.stop(), other.stop())
     return found
 
 
-async def _under_churn(report: Report, size: Size, names: int, rig: Rig, floors: Mapping[str, Subject]) -> None:
+async def _under_churn(report: Report, size: Size, names: int, rig: Rig, floor: Subject) -> None:
     evenkeel = await rig.serve(rebalance="on")
     await until(lambda: evenkeel.metric("plan_duration_seconds_count"), "the first plan", timeout=LONG, interval=0.2)
     progress(f"open loop with {names:,} names, under {POD_EVENTS} pod events a second")
     loop = asyncio.get_running_loop()
     await rig.control(churn=POD_EVENTS)
     began, before = loop.time(), await evenkeel.metrics()
-    subjects = {**floors, EVENKEEL: Subject(evenkeel.url, rig.requests(names))}
+    subjects = {FLOOR: floor, EVENKEEL: Subject(evenkeel.url, rig.requests(names))}
     found = await _in_turns(subjects, size.rounds // 2, size.open_calls, OPEN_RATE)
     seconds, after = loop.time() - began, await evenkeel.metrics()
 
@@ -102,9 +97,8 @@ async def _under_churn(report: Report, size: Size, names: int, rig: Rig, floors:
     _check_replies(report, found)
     report.check("pod events arrived during the open loop", meanwhile["pod events/s"])
     report.check("the rebalancer led", after.value("evenkeel_rebalancer_leader"))
-    for floor in floors:
-        ratio = found[EVENKEEL].ms(99) / found[floor].ms(99)
-        report.target(f"p99 at {names:,} names under churn, against the {floor}", ratio, 3)
+    ratio = found[EVENKEEL].ms(99) / found[FLOOR].ms(99)
+    report.target(f"p99 at {names:,} names under churn, against the floor", ratio, 3)
     curves = {name: timings.curve() for name, timings in found.items()}
     report.charts.append(Lines(f"Open loop under churn, {names:,} names", "slowest call in N", "ms", curves, log=True))
     await rig.check(report, evenkeel)
@@ -124,7 +118,7 @@ async def _in_turns(subjects: Mapping[str, Subject], rounds: int, calls: int, ra
 
 def _check_replies(report: Report, found: Mapping[str, Timings]) -> None:
     for name, timings in found.items():
-        if name in (NATURAL, JOINED):
-            report.check("the floors score every node and prefer none", timings.winners() == 0)
+        if name == FLOOR:
+            report.check("the floor scores every node and prefers none", timings.winners() == 0)
         else:
             report.check("Evenkeel scores every node and names one winner", timings.winners() == 1)

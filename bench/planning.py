@@ -7,8 +7,6 @@ import gc
 from time import perf_counter, time
 from typing import NamedTuple
 
-import orjson
-
 from bench.report import Lines, Report, progress
 from bench.synthetic.fleet import Fleet
 from bench.synthetic.objects import everything
@@ -65,9 +63,9 @@ def situation_of(fleet: Fleet) -> PlanInput:
     chosen = settings.load({})
     store = Store(chosen.node_kinds)
     for stored in everything(fleet):
-        store.apply(stored.kind, orjson.loads(stored.json()))
+        store.apply(stored.kind, stored.json())
     for pod in fleet.pods():
-        store.apply(kinds.POD, orjson.loads(pod_json(pod)))
+        store.apply(kinds.POD, pod_json(pod))
     store.catalog.known.update(kinds.FOR_MOVING)
     return PlanInput(store.cluster, store.catalog, chosen, time())
 

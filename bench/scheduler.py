@@ -8,6 +8,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
@@ -21,29 +22,48 @@ from extender.sandbox.control_plane import QPS, Scheduler, stock_scheduler_confi
 from extender.sandbox.mirror import Mirror
 from extender.scheduler_config import scheduler_config
 
-STOCK, EVERY_NODE, NO_POLICY = "stock", "stock, every node", "no policy, shortlist"
+STOCK, NO_POLICY = "stock", "no policy, shortlist"
 OFF, ON = "Evenkeel", "Evenkeel, shortlist"
 _CHOOSING = "scheduler_scheduling_algorithm_duration_seconds"
 _SLOW_QPS = 10  # Bindings then wait in the scheduler, and do not compete with it for the cores.
 _TIMEOUT = 180
+_RESIDENTS_NAMESPACE = "default"
+_OF_THE_BACKLOG = "app.kubernetes.io/instance"  # A label that the residents lack.
+
+
+class Case(NamedTuple):
+    nodes: int
+    residents: int  # Running pods on each node.
+    namespace: str  # Of the backlog. The stock scheduler spends less on the residents of another.
+    target: float  # For the time to choose with the shortlist, against stock.
+
+    def __str__(self) -> str:
+        where = "the backlog's" if self.namespace == _RESIDENTS_NAMESPACE else "another"
+        return f"{self.nodes} nodes, " + (
+            f"{self.residents} pods each\nin {where} namespace" if self.residents else "empty"
+        )
 
 
 class Size(NamedTuple):
-    nodes: tuple[int, ...]
+    cases: tuple[Case, ...]  # Each adds to the cluster of the one before.
     workloads: int
     replicas: int
     choose: tuple[str, ...]
     repeats: int
     throughput: tuple[str, ...]
-    throughput_repeats: int
     slow_qps: int = _SLOW_QPS
 
 
-_ALL = (STOCK, EVERY_NODE, NO_POLICY, OFF, ON)
+def _cases(nodes: int, residents: int) -> tuple[Case, ...]:
+    loaded = (Case(nodes, residents, namespace, 0.3) for namespace in (_RESIDENTS_NAMESPACE, "backlog"))
+    return Case(nodes, 0, _RESIDENTS_NAMESPACE, 1.3), *loaded
+
+
+_ALL = (STOCK, NO_POLICY, OFF, ON)
 SIZES = {
-    "tiny": Size((6,), 2, 6, (STOCK, NO_POLICY, ON), 1, (OFF,), 1, slow_qps=50),
-    "small": Size((100,), 10, 40, _ALL, 1, (STOCK, OFF, ON), 1),
-    "full": Size((100, 500), 20, 40, _ALL, 3, (STOCK, OFF, ON), 2),
+    "tiny": Size(_cases(6, 2)[1:2], 2, 6, (STOCK, NO_POLICY, ON), 1, (OFF,), slow_qps=50),
+    "small": Size(_cases(100, 20), 10, 40, _ALL, 1, (STOCK, ON)),
+    "full": Size(_cases(500, 20), 20, 40, _ALL, 5, (STOCK, ON)),
 }
 
 
@@ -51,47 +71,72 @@ async def measure(size: Size) -> Report:
     report = Report("scheduler", "The real scheduler")
     times: dict[str, dict[str, float]] = defaultdict(dict)
     rates: dict[str, dict[str, float]] = defaultdict(dict)
-    fleet = Fleet(max(size.nodes), 0)
+    machines = Fleet(size.cases[0].nodes, 0).machines
     async with sandbox(scheduler=False, kubelet=False) as box:
-        backlog = Backlog(box, report, (await start_floor(box.plane.supervisor)).url, size.workloads * size.replicas)
-        await box.add(*(_replica_set(f"web-{number}", size.replicas) for number in range(size.workloads)))
-        for before, nodes in zip((0, *size.nodes), size.nodes, strict=False):
-            machines = fleet.machines[before:nodes]
-            await box.add(*(objects.node(m.name, m.cores, cheap=m.cheap, zone=m.zone) for m in machines))
-            group, ms, inside, per_second = f"{nodes} nodes", defaultdict(list), defaultdict(list), defaultdict(list)
-            for name in size.choose * size.repeats:
-                ms[name].append(await backlog.time_to_choose(name, size.slow_qps))
-                inside[name].append(backlog.inside_ms)
-                progress(f"{group}, {name}: {ms[name][-1]:.2f} ms to choose")
-            for name in size.throughput * size.throughput_repeats:
-                per_second[name].append(await backlog.throughput(name))
-                progress(f"{group}, {name}: {per_second[name][-1]:.0f} pods a second")
+        floor, residents = await start_floor(box.plane.supervisor), 0
+        await box.add(objects.namespace("backlog"))
+        await box.add(*(objects.node(m.name, m.cores, cheap=m.cheap, zone=m.zone) for m in machines))
+        for case in size.cases:
+            about = {"cluster": str(case).replace("\n", " ")}
+            await box.add(*(_resident(m.name, at) for m in machines for at in range(residents, case.residents)))
+            residents, backlog = case.residents, Backlog(box, report, floor.url, size, case.namespace)
+            ms, inside = defaultdict(list), defaultdict(list)
+            async with backlog.present():
+                for name in size.choose * size.repeats:
+                    ms[name].append(await backlog.time_to_choose(name, size.slow_qps))
+                    inside[name].append(backlog.inside_ms)
+                    progress(f"{about['cluster']}, {name}: {ms[name][-1]:.2f} ms to choose")
+                for name in size.throughput:
+                    rates[name][str(case)] = rate = await backlog.throughput(name)
+                    report.add("Throughput with the rate limit lifted", about | {"scheduler": name, "pods/s": rate})
             for name, runs in ms.items():
-                times[name][group] = statistics.median(runs)
-                ratio = times[name][group] / times[STOCK][group]
-                row = {"ms": times[name][group], "lowest": min(runs), "highest": max(runs), "against stock": ratio}
+                times[name][str(case)] = median = statistics.median(runs)
+                ratio = median / times[STOCK][str(case)]
+                row = {"ms": median, "lowest": min(runs), "highest": max(runs), "against stock": ratio}
                 row["ms in Evenkeel"] = statistics.median(inside[name])
-                report.add("Mean time to choose a node", {"nodes": nodes, "scheduler": name, **row})
-                if name in (OFF, ON) and nodes == size.nodes[-1]:
-                    report.target(f"time to choose against stock, {group}: {name}", ratio, 1.25)
-            for name, runs in per_second.items():
-                rates[name][group] = statistics.median(runs)
-                row = {"pods/s": rates[name][group], "lowest": min(runs), "highest": max(runs)}
-                report.add("Throughput with the rate limit lifted", {"nodes": nodes, "scheduler": name, **row})
+                report.add("Mean time to choose a node", {**about, "scheduler": name, **row})
+                if name == ON:
+                    report.target(f"time to choose against stock, {about['cluster']}", ratio, case.target)
     report.charts += [Bars("Mean time to choose a node", "ms", times), Bars("Throughput", "pods a second", rates)]
     return report
 
 
-def _replica_set(name: str, replicas: int) -> Json:
-    body = objects.replica_set(name, replicas)
-    body["spec"]["template"] = template(Workload("Deployment", name, "default", name, name))
+def _resident(node: str, number: int) -> Json:
+    app = f"resident-{number}"
+    return objects.pod(f"{app}-{node}", app=app, namespace=_RESIDENTS_NAMESPACE, cpu="10m", nodeName=node)
+
+
+def _replica_set(name: str, replicas: int, namespace: str) -> Json:
+    body = objects.replica_set(name, replicas, namespace=namespace)
+    body["spec"]["template"] = template(Workload("Deployment", name, namespace, name, name))
     return body
 
 
 class Backlog:
-    def __init__(self, box: Sandbox, report: Report, floor_url: str, pods: int) -> None:
+    def __init__(self, box: Sandbox, report: Report, floor_url: str, size: Size, namespace: str) -> None:
         self.inside_ms = 0.0  # What Evenkeel's handlers took for a pod in the last trial, by its own metric.
-        self._box, self._report, self._floor_url, self._pods = box, report, floor_url, pods
+        self._box, self._report, self._floor_url, self._namespace = box, report, floor_url, namespace
+        self._replica_sets = [_replica_set(f"web-{at}", size.replicas, namespace) for at in range(size.workloads)]
+        self._pods = size.workloads * size.replicas
+
+    @asynccontextmanager
+    async def present(self) -> AsyncIterator[None]:
+        await self._box.add(*self._replica_sets)
+        yield
+        for each in self._replica_sets:
+            await self._box.api.delete("replicasets", objects.name_of(each), self._namespace)
+
+        async def is_gone() -> bool:
+            return not await self._delete(await self._listed())
+
+        await until(is_gone, "the backlog to go", timeout=_TIMEOUT, interval=0.5)
+
+    async def _listed(self) -> list[Json]:
+        return await self._box.api.list("pods", self._namespace, labels=_OF_THE_BACKLOG)
+
+    async def _delete(self, pods: list[Json]) -> int:
+        delete = partial(self._box.api.delete, "pods", namespace=self._namespace, gracePeriodSeconds=0)
+        return len(await asyncio.gather(*(delete(objects.name_of(pod)) for pod in pods)))
 
     async def time_to_choose(self, name: str, qps: int) -> float:
         await self._refill()
@@ -112,31 +157,28 @@ class Backlog:
         bound: dict[str, float] = {}
 
         def on_pod(change: str, pod: Json) -> None:
-            if objects.node_of(pod):
+            if objects.node_of(pod) and _OF_THE_BACKLOG in pod["metadata"]["labels"]:
                 bound.setdefault(pod["metadata"]["uid"], monotonic())
 
         pods = Mirror(self._box.api, "pods")
         pods.listeners.append(on_pod)
         watch = asyncio.create_task(pods.run())
-        await until(lambda: pods.objects, "the list of pods")
+        await until(lambda: pods.objects, "the list of pods", timeout=_TIMEOUT)
         async with self._scheduling(name, QPS):
             await until(lambda: len(bound) == self._pods, "every pod to be bound", timeout=_TIMEOUT)
         watch.cancel()
         if name in (OFF, ON):
             nodes = await self._box.api.list("nodes", labels="karpenter.sh/capacity-type=spot")
-            used = {objects.node_of(pod) for pod in await self._box.pods()}
+            used = {objects.node_of(pod) for pod in await self._listed()}
             self._report.check("Evenkeel put every pod on a cheap node", used <= set(map(objects.name_of, nodes)))
         return (len(bound) - 1) / (max(bound.values()) - min(bound.values()))
 
     async def _refill(self) -> None:
         """Deletes the bound pods and waits for their replacements."""
-        api = self._box.api
 
         async def all_pending() -> bool:
-            pods = await api.list("pods")
-            bound = [objects.name_of(pod) for pod in pods if objects.node_of(pod)]
-            await asyncio.gather(*(api.delete("pods", name, gracePeriodSeconds=0) for name in bound))
-            return not bound and len(pods) == self._pods
+            pods = await self._listed()
+            return not await self._delete(list(filter(objects.node_of, pods))) and len(pods) == self._pods
 
         await until(all_pending, "the backlog", timeout=_TIMEOUT, interval=self._pods / 2000)
 
@@ -146,7 +188,6 @@ class Backlog:
         evenkeel = await self._box.serve(shortlist="on" if name == ON else "off") if name in (OFF, ON) else None
         configs = {
             STOCK: stock_scheduler_config(),
-            EVERY_NODE: stock_scheduler_config() | {"percentageOfNodesToScore": 100},
             NO_POLICY: scheduler_config(self._floor_url),
         }
         scheduler = await plane.start_scheduler(configs.get(name) or scheduler_config(plane.extender_url), qps=qps)

@@ -24,8 +24,8 @@ class Size(NamedTuple):
 
 SIZES = {
     "tiny": Size(20, 400, 2, 100, 20),
-    "small": Size(200, 5000, 150, 150, 100),
-    "full": Size(200, 5000, 600, 150, 100),
+    "small": Size(200, 5000, 150, 450, 300),
+    "full": Size(200, 5000, 600, 450, 300),
 }
 
 

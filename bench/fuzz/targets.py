@@ -125,12 +125,14 @@ def _answer(verb: str, body: bytes) -> None:
     store = _store()
     verbs = Verbs(Placer(store, _SETTINGS), Freshness([]), Diagnosis(store, _SETTINGS), _StrictCalls(Pacer()))
     try:
-        reply = orjson.loads(asyncio.run(getattr(verbs, verb)(body)))
+        answer = asyncio.run(getattr(verbs, verb)(body))
     except BadRequest as refusal:
         assert 400 <= refusal.status < 500
         return
     if verb == "prioritize":
-        assert all(0 <= entry["Score"] <= 10 for entry in reply)
+        assert all(0 <= entry["Score"] <= 10 for entry in orjson.loads(answer))
+    else:  # Nodes go back as they came, with whatever the fields that we pass over may hold.
+        decode(answer if isinstance(answer, bytes) else b"".join(answer), dict[str, msgspec.Raw])
     store.assumptions.expire(math.inf)
     assert len(store.cluster.pods) == 2, "a request has left a pod in the cache, or taken one out"
 

@@ -18,6 +18,7 @@ from extender import __version__, logs, settings
 from extender.clock import Clock
 from extender.controller.loop import Rebalancer, stand_aside
 from extender.controller.report import Status
+from extender.kube.slim import import_without_models
 from extender.model import kinds
 from extender.pacing import Pacer, keep_collections_short
 from extender.server.admission import Admission
@@ -61,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def serve(chosen: Settings) -> None:
-    # The client library takes a second to import, and a bad setting should not have to wait for it.
+    import_without_models()
     from extender.kube.actions import Actions
     from extender.kube.client import connect
     from extender.kube.lease import Elector, SchedulerLease

@@ -20,6 +20,7 @@ from extender.model.schema import BadObject
 from extender.model.spec import DEFAULT_SCHEDULER
 from extender.server import wire
 from extender.server.calls import Calls
+from extender.server.request import Body
 from extender.settings import Settings
 from extender.state.cluster import Cluster
 
@@ -40,7 +41,7 @@ class Admission:
     def routes(self) -> list[web.RouteDef]:
         return [self._calls.route("mutate", self.mutate)]
 
-    async def mutate(self, body: wire.Body) -> bytes:
+    async def mutate(self, body: Body) -> bytes:
         review = wire.parse_review(body)
         try:
             ours = await self._takes(review)

@@ -13,14 +13,14 @@ from aiohttp.http import HttpProcessingError
 from extender import metrics
 from extender.once import Once
 from extender.pacing import Pacer
-from extender.server.request import MAX_BYTES, BadRequest
+from extender.server.request import MAX_BYTES, BadRequest, Body, Reply
 
 log = logging.getLogger(__name__)
 
 READ_TIMEOUT = 10.0
 _SMALL_BODY = 2**20  # What the scheduler sends with node names. It never waits for another request.
 _JSON = {"Content-Type": "application/json"}
-Answer = Callable[[bytes | bytearray], Awaitable[bytes]]
+Answer = Callable[[Body], Awaitable[Reply]]
 
 
 class Calls:
@@ -37,7 +37,7 @@ class Calls:
         for cause in ("bad-request", "unreadable-pod", "internal"):
             metrics.REQUEST_ERRORS.labels(verb, cause)
 
-        async def handle(request: web.Request) -> web.Response:
+        async def handle(request: web.Request) -> web.StreamResponse:
             self._pacer.last_call = started = monotonic()
             with ExitStack() as held:
                 try:
@@ -45,14 +45,13 @@ class Calls:
                 except BadRequest as error:
                     return self._refuse(verb, request, error)
                 duration.observe(monotonic() - started)
-                response = web.Response(body=reply, headers=_JSON)
-                if len(reply) > _SMALL_BODY:
-                    await self._send(request, response)
-                return response
+                if isinstance(reply, bytes) and len(reply) <= _SMALL_BODY:
+                    return web.Response(body=reply, headers=_JSON)
+                return await self._send(request, reply)
 
         return web.post(f"/{verb}", handle)
 
-    async def _read(self, request: web.Request, held: ExitStack) -> bytes | bytearray:
+    async def _read(self, request: web.Request, held: ExitStack) -> Body:
         """A large request takes the turn, and leaves it in `held`."""
         content = request.content
         if "Content-Encoding" in request.headers:
@@ -80,15 +79,22 @@ class Calls:
             raise BadRequest("the request was cut short") from None
         return body
 
-    async def _send(self, request: web.Request, response: web.Response) -> None:
+    async def _send(self, request: web.Request, reply: Reply) -> web.StreamResponse:
         """A large reply is held in memory until the client has read it, which it may never do."""
+        pieces = [memoryview(reply)] if isinstance(reply, bytes) else [memoryview(piece) for piece in reply]
+        response = web.StreamResponse(headers=_JSON)
+        response.content_length = sum(map(len, pieces))
         try:
             async with asyncio.timeout(READ_TIMEOUT):
                 await response.prepare(request)
+                for piece in pieces:
+                    for start in range(0, len(piece), _SMALL_BODY):
+                        await response.write(piece[start : start + _SMALL_BODY])
                 await response.write_eof()
         except OSError:  # A timeout is one too.
             if request.transport:
                 request.transport.abort()
+        return response
 
     def _refuse(self, verb: str, request: web.Request, error: BadRequest) -> web.Response:
         if self.count(verb, "bad-request"):

@@ -16,6 +16,8 @@ from extender.model.schema import NULL, BadObject, decode
 MAX_BYTES = 128 * 2**20
 MAX_STRING = 8 * 2**20  # One of twice this length is sure to be noticed.
 MAX_PART, MAX_VALUES = 16 * 2**20, 400_000  # The bytes and the values of any part but Nodes.
+Body = bytes | bytearray
+Reply = bytes | list[bytes | Raw]  # One that repeats much of its request comes in pieces, which are not copies.
 _UNESCAPED_QUOTE = re.compile(rb'[^\\]"')
 
 
@@ -73,7 +75,7 @@ Parts = dict[Key, Raw]
 _PARTS = msgspec.json.Decoder(Parts)
 
 
-def split(body: bytes | bytearray, expected: str) -> Parts:
+def split(body: Body, expected: str) -> Parts:
     """The request's parts that are not null."""
     _Allowance.left = MAX_VALUES
     for start in range(0, len(body) - MAX_STRING, MAX_STRING):

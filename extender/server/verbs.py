@@ -11,7 +11,8 @@ from extender.server import wire
 from extender.server.calls import Answer, Calls
 from extender.server.diagnosis import Diagnosis
 from extender.server.placer import Placer
-from extender.server.wire import Body, ExtenderArgs
+from extender.server.request import Body, Reply
+from extender.server.wire import ExtenderArgs
 from extender.state.freshness import Freshness
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ class Verbs:
         answers: dict[str, Answer] = {"filter": self.filter, "prioritize": self.prioritize, "preempt": self.preempt}
         return [self._calls.route(verb, answer) for verb, answer in answers.items()]
 
-    async def filter(self, body: Body) -> bytes:
+    async def filter(self, body: Body) -> Reply:
         args = self._parse("filter", body)
         passed, refused = args.names, dict[str, str]()
         if pod := self._ours(args.pod):

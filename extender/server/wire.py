@@ -9,7 +9,7 @@ from msgspec import Meta, Raw
 from extender.model.pod_schema import PodObject, PodTemplate
 from extender.model.pods import Pod, parse_pod, pod_of
 from extender.model.schema import NULL, BadObject, Fields, Int, ObjectMeta, Text, decode, encode
-from extender.server.request import BadRequest, Counted, Key, Parts, measured, read, split
+from extender.server.request import BadRequest, Body, Counted, Key, Parts, Reply, measured, read, split
 
 TOP_SCORE = 10
 MAX_NODES = 20_000
@@ -18,7 +18,6 @@ MAX_NAME = 253
 _BETWEEN_HOSTS = '","Score":0},{"Host":"'
 _NAMES_TOO_LONG = f"node names are at most {MAX_NAME} characters long"
 _NAMES = list[str]
-Body = bytes | bytearray
 
 
 class ExtenderArgs(NamedTuple):
@@ -124,14 +123,16 @@ def pod_being_created(review: Review) -> Pod | None:
     return pod_of(PodObject(meta, raw.spec)) if raw.spec else None
 
 
-def filter_reply(args: ExtenderArgs, passed: list[str], refused: Mapping[str, str]) -> bytes:
+def filter_reply(args: ExtenderArgs, passed: list[str], refused: Mapping[str, str]) -> Reply:
     # Unresolvable, because preemption would look for victims on the node and never ask this filter again.
     rest = {"FailedNodes": {}, "FailedAndUnresolvableNodes": refused, "Error": ""}
     if args.nodes is None:
         return orjson.dumps({"Nodes": None, "NodeNames": passed, **rest})
     keep, nodes = set(passed), decode(args.nodes, list[Raw] | None) or ()
     items = [node for name, node in zip(args.names, nodes, strict=True) if name in keep]
-    return encode({"Nodes": {"items": items}, "NodeNames": None, **rest})
+    start, end = orjson.dumps({"Nodes": {"items": []}, "NodeNames": None, **rest}).split(b"]", 1)
+    listed: list[bytes | Raw] = [piece for item in items for piece in (b",", item)]
+    return [start, *listed[1:], b"]" + end]
 
 
 def prioritize_reply(args: ExtenderArgs, winner: str | None) -> bytes:

@@ -45,8 +45,8 @@ def soak(tmp_path_factory):
 @pytest.mark.usefixtures("soak")
 def test_latency_gives_every_handler_the_same_calls(bench):
     tables = bench("latency")
-    assert [row["calls"] for row in tables["Closed loop"]] == [40] * 4
-    assert {"natural floor", "joined floor", "Evenkeel"} <= {row["handler"] for row in tables["Closed loop"]}
+    assert [row["calls"] for row in tables["Closed loop"]] == [40] * 3
+    assert {"floor", "Evenkeel"} <= {row["handler"] for row in tables["Closed loop"]}
 
 
 def test_cache_goes_through_a_plan_churn_and_a_relist(bench):

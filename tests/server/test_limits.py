@@ -61,7 +61,7 @@ def costly_requests():
     yield "filter", filling(b"{", b'"ab":0', b"}"), 413, "unknown fields"
     yield "filter", filling(b'{"%s":[' % wide, b'"a"', b"]}", 100 * 2**20), 400, "neither"
     yield "filter", b'{"%s":0}' % (wide * 7), 413, "longer than 8 MiB"
-    yield "filter", filling(b'{"NodeNames":[],"Pod":{"a":[', b"{}", b"]}}"), 413, "larger than 4 MiB"
+    yield "filter", filling(b'{"NodeNames":[],"Pod":{"a":[', b'{"a":{}}', b"]}}"), 413, "larger than 4 MiB"
     tolerant = b'{"NodeNames":["s1"],"Pod":{"metadata":{"name":"a"},"spec":{"tolerations":['
     yield "filter", filling(tolerant, b"{}", b"]}}}", 3 * most), 200, '["s1"]'
     yield "filter", filling(tolerant, b"{}", b"]}}}", 3 * 2**20), 413, "400,000 JSON values"
