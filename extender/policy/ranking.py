@@ -5,10 +5,11 @@ them: it knows the best that each group of nodes could offer, and stops at the f
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from operator import itemgetter
 from typing import NamedTuple
 
+from extender.model.annotations import Floor
 from extender.model.pods import Pod
 from extender.policy.load import Load, NodeLoad
 from extender.policy.preferences import Preferences
@@ -24,6 +25,7 @@ Candidates = Callable[
     [NodeGroup], Callable[[str], bool] | None
 ]  # A test for the group's nodes, or None if none will do.
 
+_NO_FLOOR = Floor()
 _first = itemgetter(0)
 _UNBEATABLE: Load = (-math.inf, 0, "")
 # A node that we are emptying is shunned more than a lone spot node is, but the bill never costs a pod its floor or
@@ -64,13 +66,15 @@ class Ranking:
         self._needs_accelerator = shape.spec.needs_accelerator
         floor = policy.floor if shape.rules.floor is None else shape.rules.floor
         # The default floor is for workloads. A pod with no controller has one only if it asks.
-        self._below_floor = bool(shape.owner or shape.rules.floor) and siblings.on_demand < floor.of(siblings.total + 1)
+        has_floor = floor != _NO_FLOOR and bool(shape.owner or shape.rules.floor)
+        self._below_floor = has_floor and siblings.on_demand < floor.of(siblings.total + 1)
         self._undisturbable = shape.undisturbable and not ignoring_spot_risk
         self._avoids_spot = shape.avoids_spot and not ignoring_spot_risk
         sole = None if ignoring_spot_risk else cluster.node_infos.get(siblings.sole_node())
         self._sole_spot_node = sole.node.name if sole and sole.group.spot else ""
         self.minds_spot_risk = bool(self._undisturbable or self._avoids_spot or self._sole_spot_node)
         self._at_risk = self._below_floor or self.minds_spot_risk
+        self._grounds: dict[NodeInfo, Merit] = {}
 
     def standing(self, info: NodeInfo) -> tuple[Merit, Load]:
         return self.merit(info), self._load.of(info)
@@ -83,8 +87,10 @@ class Ranking:
 
     def grounds(self, info: NodeInfo) -> Merit:
         """The merit without what is never a reason to move: suspicion, our mark, taints, load and others' pods."""
-        met = self._preferences.met(info.node, siblings_only=True) if self._preferences.vary else 0
-        return self._merit(info.group.health == UNHEALTHY, False, info.group, info.node.name, met)
+        if info not in self._grounds:
+            met = self._preferences.met(info.node, siblings_only=True) if self._preferences.vary else 0
+            self._grounds[info] = self._merit(info.group.health == UNHEALTHY, False, info.group, info.node.name, met)
+        return self._grounds[info]
 
     def price_rank(self, group: NodeGroup, full: bool = False) -> int:
         """Reserved nodes, the cheap pools, on-demand nodes, full nodes; then the same again for the last resorts."""
@@ -96,12 +102,13 @@ class Ranking:
 
     def terms(self, info: NodeInfo) -> Terms:
         node, group, preferences = info.node, info.group, self._preferences
-        full, siblings = self._load.overfills(info), preferences.for_pods(node, siblings_only=True)
+        full, vary = self._load.overfills(info), preferences.vary
+        siblings = preferences.for_pods(node, siblings_only=True) if vary else 0
         return Terms(
             *self._risks(group, node.name),
-            node_preferences=preferences.for_node(node),
+            node_preferences=preferences.for_node(node) if vary else 0,
             sibling_preferences=siblings,
-            pod_preferences=preferences.for_pods(node) - siblings,
+            pod_preferences=preferences.for_pods(node) - siblings if vary else 0,
             taint_preferences=preferences.for_taints(group),
             last_resort=self._is_last_resort(group),
             full=full,
@@ -172,12 +179,16 @@ class Ranking:
 
     def _bounds(self, by_grounds: bool) -> list[tuple[Merit, NodeGroup]]:
         """Each group with a merit that none of its nodes can beat, the most promising first."""
-        preferences, bounds = self._preferences, []
+        preferences, in_zone, cost, bounds = self._preferences, self.siblings.in_zone, self._cost, []
+        vary, at_risk = preferences.vary, self._at_risk
         for group in self._cluster.nodes.groups():
             most = 0
-            if preferences.vary or group.soft_taints:
+            if vary:
                 most = preferences.most_for_nodes(group) + preferences.most_for_pods(group, siblings_only=by_grounds)
-                most += 0 if by_grounds else preferences.for_taints(group)
+            if group.ordinary and not at_risk:  # What `_merit` comes to for most groups. A plan asks millions of times.
+                bounds.append(((0, 0, -most, cost(group.pool, 0, in_zone(group.zone))), group))
+                continue
+            most += 0 if by_grounds else preferences.for_taints(group)
             health = group.health == UNHEALTHY if by_grounds else group.health
             bounds.append((self._merit(health, group.emptying and not by_grounds, group, None, most), group))
         bounds.sort(key=_first)
@@ -209,7 +220,7 @@ class Ranking:
         return group.virtual or (group.accelerated and not self._needs_accelerator)
 
 
-def among(names: set[str]) -> Candidates:
+def among(names: Container[str]) -> Candidates:
     return lambda group: names.__contains__
 
 

@@ -1,6 +1,7 @@
 """What each verb answers. It names one winner and counts the pod there at once, so that a burst spreads exactly."""
 
 from collections.abc import Container, Iterable, Mapping
+from itertools import filterfalse
 
 from extender.model.pods import Pod
 from extender.policy.load import Load
@@ -11,6 +12,27 @@ from extender.server.wire import Victims
 from extender.settings import Settings
 from extender.state.nodes import SUSPECT, NodeInfo
 from extender.state.store import Store
+
+_SCANS = 4
+
+
+class Offered:
+    """The nodes of a request. The ranking mostly asks about one or two, which are found sooner than a set is made."""
+
+    __slots__ = ("_asked", "_searched", "names")
+
+    def __init__(self, names: list[str]) -> None:
+        self.names, self._asked = names, 0
+        self._searched: Container[object] = names
+
+    def __contains__(self, name: object) -> bool:
+        self._asked += 1
+        if self._asked == _SCANS:
+            self._searched = set(self.names)
+        return name in self._searched
+
+    def without(self, names: Container[str]) -> "Offered":
+        return Offered([name for name in self.names if name not in names])
 
 
 class Placer:
@@ -38,15 +60,15 @@ class Placer:
             self._assumptions.assume(pod, names[0], now, by_filter=True)
         # A pod that has failed before gets every node, because whatever refused our winner may do so again.
         elif self._settings.shortlist and not pod.refused_before and not self._assumptions.tried(pod.uid):
-            offered = set(names)
-            if winner := self._choose(pod, offered):
+            winner = self._choose(pod, Offered(names))
+            if winner:
                 self._assumptions.assume(pod, winner, now, by_filter=True)
-                names = [winner, *(offered - self._cluster.nodes.names)]
+                names = [winner, *filterfalse(self._cluster.nodes.names.__contains__, names)]
         return names, refused
 
     def prioritize(self, pod: Pod, names: list[str], now: float) -> str | None:
         """The winner, if we know any of the nodes."""
-        offered = set(names)
+        offered = Offered(names)
         assumption = self._assumptions.open.get(pod.uid)
         if assumption and assumption.by_filter and assumption.node in offered:
             winner: str | None = assumption.node  # The same scheduling cycle, not a retry.
@@ -82,12 +104,12 @@ class Placer:
             refused |= dict.fromkeys(spot, "node(s) are spot nodes, which this pod never uses (evenkeel/spot)")
         return refused
 
-    def _choose(self, pod: Pod, offered: set[str]) -> str | None:
-        if refused := self._refusals(pod, offered):
-            offered = offered.difference(refused) or offered
+    def _choose(self, pod: Pod, offered: Offered) -> str | None:
+        if (refused := self._refusals(pod, offered.names)) and (others := offered.without(refused)).names:
+            offered = others
         tried = self._assumptions.tried(pod.uid)
         ranking = Ranking(self._cluster, self._settings.policy, pod)
-        if info := ranking.best(among(offered.difference(tried) if tried else offered)):
+        if info := ranking.best(among(offered.without(set(tried)) if tried else offered)):
             if self._health.suspects:
                 info = self._trial(pod, ranking, info, offered, tried) or info
                 self._health.placed_on(info.node.name)
@@ -95,7 +117,7 @@ class Placer:
         return next((name for name in tried if name in offered), None)  # All have been tried, so go round again.
 
     def _trial(
-        self, pod: Pod, ranking: Ranking, winner: NodeInfo, offered: set[str], tried: Container[str]
+        self, pod: Pod, ranking: Ranking, winner: NodeInfo, offered: Offered, tried: Container[str]
     ) -> NodeInfo | None:
         """A node on trial that would beat the winner if it were well, for a pod that can be risked there.
 

@@ -1,6 +1,7 @@
 """The extender and admission protocols: bytes in, values out, and back."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Annotated, NamedTuple
 
 import orjson
@@ -9,7 +10,7 @@ from msgspec import Meta, Raw
 from extender.model.pod_schema import PodObject, PodTemplate
 from extender.model.pods import Pod, parse_pod, pod_of
 from extender.model.schema import NULL, BadObject, Fields, Int, ObjectMeta, Text, decode, encode
-from extender.server.request import BadRequest, Body, Counted, Key, Parts, Reply, measured, read, split
+from extender.server.request import MAX_VALUES, BadRequest, Body, Counted, Key, Parts, Reply, measured, read, split
 
 TOP_SCORE = 10
 MAX_NODES = 20_000
@@ -40,6 +41,14 @@ class Review(NamedTuple):
     request: Raw
 
 
+class _UsualArgs(Fields, rename="pascal", forbid_unknown_fields=True):
+    """As kube-scheduler sends them when it is configured as we ask. They are decoded in one pass."""
+
+    pod: Raw
+    node_names: Annotated[list[str], Meta(max_length=MAX_NODES)]
+    nodes: None = None
+
+
 class _NodeMeta(Fields):
     name: Raw
 
@@ -66,6 +75,10 @@ class _AdmissionRequest(Fields):
 
 
 def parse_args(body: Body) -> ExtenderArgs:
+    if len(body) <= MAX_VALUES:  # Too short to pass any limit, so it needs no measuring.
+        with suppress(BadObject):
+            usual = decode(body, _UsualArgs)
+            return ExtenderArgs(parse_pod(usual.pod), usual.node_names, None, "", _is_plain(body, usual.pod))
     parts, nodes = split(body, "Pod and NodeNames"), None
     if Key.NODE_NAMES in parts:
         listed = parts[Key.NODE_NAMES]
@@ -156,6 +169,11 @@ def preempt_reply(victims: Mapping[str, Victims]) -> bytes:
         for node, entry in victims.items()
     }
     return orjson.dumps({"NodeNameToMetaVictims": kept})
+
+
+def _is_plain(body: Body, pod: Raw) -> bool:
+    """Whether the request has no escape outside its pod."""
+    return b"\\" not in body or body.count(b"\\") == bytes(pod).count(b"\\")
 
 
 def _check_count(nodes: Collection[str]) -> None:

@@ -63,13 +63,14 @@ class Traits(NamedTuple):
 class NodeGroup:
     """Nodes with the same traits."""
 
-    __slots__ = ("by_size", "domains", "traits", *Traits._fields)
+    __slots__ = ("by_size", "domains", "ordinary", "traits", *Traits._fields)
 
     def __init__(self, traits: Traits) -> None:
         self.traits = traits
         self.health, self.pool, self.zone, self.soft_taints = traits[:4]
         self.spot, self.reserved, self.counts_for_floor, self.virtual, self.accelerated = traits[4:9]
         self.packs, self.emptying = traits[9:]
+        self.ordinary = not (self.health or self.soft_taints or self.virtual or self.accelerated or self.emptying)
         self.by_size: dict[Size, list[Entry]] = {}  # Least loaded first, or fullest first if it packs.
         self.domains: dict[str, set[str | None]] = {}  # Remembered for `NodeIndex.domains_of`.
 
