@@ -7,6 +7,8 @@ import gc
 from time import perf_counter, time
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from bench.report import Lines, Report, progress
 from bench.synthetic.fleet import Fleet
 from bench.synthetic.objects import everything
@@ -48,7 +50,7 @@ async def measure(size: Size) -> Report:
             report.check("only the scattered cluster has moves to make", bool(plan.moves) == (layout == _SCATTERED))
             situation.state.emptied = dict.fromkeys(plan.emptying, round(situation.now))
             for move in plan.moves:
-                cluster.put_pod(move.replacement._replace(ready_since=move.pod.ready_since))
+                cluster.put_pod(replace(move.replacement, ready_since=move.pod.ready_since))
                 host = cluster.node_infos[move.target]
                 fits = host.cpu <= host.node.allocatable.cpu and len(host.pods) <= host.node.max_pods
                 report.check("no move overfills its target", fits)

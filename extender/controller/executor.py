@@ -2,27 +2,29 @@
 
 from collections.abc import Callable, Container, Generator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from itertools import count
+
+from msgspec import structs
 
 from extender.controller.node_tracker import NodeTracker
 from extender.controller.readiness import has_free_slot, is_due, may_begin
 from extender.controller.snapshot import PlanningSnapshot
 from extender.controller.starter import MoveStarter
+from extender.model.fields import Record
 from extender.model.pods import Pod
 from extender.pacing import Pacer
 from extender.planning.evaluator import MoveEvaluator
 from extender.planning.inputs import PlanInput
 from extender.planning.simulation import Simulation
-from extender.planning.verdicts import Motive, Move, Plan
+from extender.planning.verdicts import Motive, Move, Plan, Steps
 from extender.planning.workload import Workload, is_occupied
 
 _RECHECKS_A_PASS = 20
 
 
-class _Queued(NamedTuple):
+class _Queued(Record, frozen=True):
     move: Move
     empties_node: bool  # It is part of a command that empties its pod's node,
-    needs_nodes: bool  # which waits for cheap nodes to be added,
     closes: tuple[str, ...]  # and keeps replacements off these empty nodes.
 
 
@@ -49,20 +51,24 @@ class Executor:
     def has_moves(self) -> bool:
         return len(self._queue) > len(self._outdated)
 
-    def take(self, plan: Plan) -> None:
-        new, queue = {node.name for node in plan.added}, []
+    def take(self, plan: Plan) -> Steps:
+        new, places = {node.name for node in plan.added}, count()
+        self._queue, self._outdated = {}, set()
         for command in plan.commands:
-            needs_nodes = any(move.target in new for move in command.moves)
-            queue += [_Queued(move, bool(command.empties), needs_nodes, command.closes) for move in command.moves]
-        self._queue = dict(enumerate(queue))
-        self._outdated = {place for place, queued in self._queue.items() if queued.needs_nodes}
+            needs_nodes = bool(new) and any(move.target in new for move in command.moves)
+            for move in command.moves:
+                self._queue[place := next(places)] = _Queued(move, bool(command.empties), command.closes)
+                if needs_nodes:  # It waits for cheap nodes to be added, and so for the next plan.
+                    self._outdated.add(place)
+            yield
 
     async def start_due(self, pacer: Pacer, unavailable: Container[str], *, paused: bool) -> None:
         """While `paused`, only pods on a sick node move."""
         await pacer.run(self._snapshot.catch_up())
         inputs, ahead, rechecks = self._inputs(), _Ahead(), 0
         has_slot = has_free_slot(inputs)
-        async for place, queued in pacer.paced(list(self._queue.items())):
+        async for place in pacer.paced(list(self._queue)):
+            queued = self._queue[place]
             planned = queued.move
             rescue, owner = planned.motive is Motive.RESCUE, planned.pod.shape.owner
             if rechecks >= _RECHECKS_A_PASS or not (has_slot or rescue):
@@ -82,7 +88,7 @@ class Executor:
             ahead.owners.add(owner.uid)
             if (rescue or (in_turn and owner.uid not in unavailable)) and place not in self._outdated:
                 workload = Workload.of(owner, inputs.cluster, inputs.catalog)
-                if is_due(inputs, planned._replace(pod=pod), workload, self._snapshot.recovered_at):
+                if is_due(inputs, structs.replace(planned, pod=pod), workload, self._snapshot.recovered_at):
                     rechecks += 1
                     move = await pacer.result(self._still_right(queued, pod, ahead))
                     if move is None:

@@ -127,9 +127,7 @@ def _keep_apart(inputs: PlanInput, moves: list[Move], new: dict[str, Node]) -> d
 
 
 def _expressions(selector: Selector) -> list[Json]:
-    return [
-        {"key": key, "operator": operator, "values": list(values)} for key, operator, values in selector.requirements
-    ]
+    return [{"key": each.key, "operator": each.operator, "values": list(each.values)} for each in selector.requirements]
 
 
 def _quantities(amounts: Resources) -> dict[str, str]:

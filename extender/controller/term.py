@@ -129,7 +129,7 @@ class Term:
         self._plan_took = self._planned_at - began
         metrics.PLAN_DURATION.observe(self._plan_took)
         self._plan = planner.plan
-        self._executor.take(planner.plan)
+        await self._pacer.run(self._executor.take(planner.plan))
         await self._pacer.run(self._reporter.plan(planner.plan, adoption, inputs))
         return True
 

@@ -1,5 +1,6 @@
 """Raw JSON calls through kubernetes-asyncio's transport, whose typed models cost too much to build."""
 
+import asyncio
 import logging
 import ssl
 from collections import Counter
@@ -37,6 +38,10 @@ class Page(Fields):
 
     metadata: _ListMeta
     items: list[Raw] | None = None
+
+    @property
+    def version(self) -> str:
+        return str(self.metadata.resource_version or "")
 
 
 class _Cause(Fields):
@@ -83,19 +88,27 @@ class Client:
         self, kind: Kind, namespace: str = "", *, query: Query = EMPTY
     ) -> AsyncIterator[tuple[list[Raw], str]]:
         """The items of one consistent list, a page at a time, with the list's version."""
-        cursor: dict[str, str] = {}
-        while True:
+
+        async def fetch(cursor: Query) -> Page:
             path, limits = kind.path(namespace), aiohttp.ClientTimeout(total=60.0)
             async with self._open("GET", path, None, {**query, "limit": PAGE, **cursor}, limits) as response:
                 data = await response.read()
             try:
-                page = decode(data, Page)
+                return decode(data, Page)
             except BadObject:
                 raise self._not_kubernetes(f"with a list of {kind.plural}") from None
-            yield page.items or [], str(page.metadata.resource_version or "")
-            if not page.metadata.cursor:
-                return
-            cursor = {"continue": page.metadata.cursor}
+
+        page = await fetch({})
+        while page.metadata.cursor:
+            # The API server makes the next page while the caller works through this one.
+            following = asyncio.create_task(fetch({"continue": page.metadata.cursor}))
+            following.add_done_callback(lambda task: task.cancelled() or task.exception())  # It may never be awaited.
+            try:
+                yield page.items or [], page.version
+                page = await following
+            finally:
+                following.cancel()
+        yield page.items or [], page.version
 
     async def objects(self, kind: Kind, namespace: str = "", *, query: Query = EMPTY) -> AsyncIterator[Json]:
         """The items of one consistent list, with all their fields."""

@@ -6,12 +6,18 @@ from collections.abc import Hashable, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar, cast
 
+from msgspec import Struct
+
 from extender.model.kinds import CONTROLLERS
 from extender.model.schema import BadObject, Identity, Ownership
 
 Json = dict[str, Any]
 EMPTY: Json = {}  # Stands in for an absent object. Never written to.
 _H = TypeVar("_H", bound=Hashable)
+
+
+class Record(Struct, frozen=True, gc=False):
+    """The base of the values that we hold by the hundred thousand. They are in no cycle, so no collector walks them."""
 
 
 class Owner(NamedTuple):

@@ -57,5 +57,4 @@ def inheriting(shape: Shape, defaults: Rules) -> Shape:
 
 
 def with_defaults(pod: Pod, namespace: Namespace | None) -> Pod:
-    shape = inheriting(pod.shape, namespace.defaults if namespace else NO_DEFAULTS)
-    return pod if shape is pod.shape else pod._replace(shape=shape)
+    return pod.shaped(inheriting(pod.shape, namespace.defaults if namespace else NO_DEFAULTS))

@@ -5,7 +5,8 @@ import weakref
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from extender.model import annotations as marks
 from extender.model.annotations import DeletionCost, Rules
@@ -13,6 +14,7 @@ from extender.model.fields import (
     EMPTY,
     Json,
     Owner,
+    Record,
     controller_of,
     identity,
     name_of,
@@ -97,7 +99,7 @@ class Shape:
         return stateful and "on" not in rules.rebalance and self.own_rules.floor is None
 
 
-class Pod(NamedTuple):
+class Pod(Record, frozen=True):
     """What sets a pod apart from the others of its shape."""
 
     uid: str
@@ -122,8 +124,10 @@ class Pod(NamedTuple):
         return self.setback is not None and not self.setback.started
 
     def on(self, node: str) -> "Pod":
-        """The same pod on that node. This is several times as quick as `_replace`."""
-        return tuple.__new__(Pod, (self.uid, self.name, node, *self[3:]))
+        return replace(self, node=node)
+
+    def shaped(self, shape: Shape) -> "Pod":
+        return self if shape is self.shape else replace(self, shape=shape)
 
     @property
     def key(self) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from extender.model.fields import text, text_map
+from extender.model.fields import Record, text, text_map
 from extender.model.schema import Expression, LabelSelector
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
@@ -23,7 +23,7 @@ _CLAUSE = re.compile(
 _SPELLINGS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn", ">": "Gt", "<": "Lt"}
 
 
-class Requirement(NamedTuple):
+class Requirement(Record, frozen=True, order=True):
     key: str
     operator: str
     values: tuple[str, ...] = ()

@@ -12,6 +12,7 @@ from extender.model.fields import (
     EMPTY,
     Json,
     Owner,
+    Record,
     controller_of,
     identity,
     name_of,
@@ -21,6 +22,7 @@ from extender.model.fields import (
     text_map,
 )
 from extender.model.pod_schema import NO_SPEC, NO_STATUS, PodTemplate
+from extender.model.pods import TEMPLATE_HASH
 from extender.model.resize import Sizes, parse_sizes
 from extender.model.schema import (
     NULL,
@@ -36,12 +38,14 @@ from extender.model.schema import (
     Text,
     decode,
 )
-from extender.model.selectors import Selector
+from extender.model.selectors import Requirement, Selector
 from extender.model.spec import Spec, parse_spec
 from extender.model.storage import volume_name
 
+_OF_AN_OLD_REVISION = Selector((Requirement(TEMPLATE_HASH, "Exists"),))
 
-class Template(NamedTuple):
+
+class Template(Record, frozen=True):
     """What a controller makes its pods from."""
 
     spec: Spec
@@ -52,7 +56,7 @@ class Template(NamedTuple):
     volumes: frozenset[str]  # Their names. Admission has added any other that a pod has.
 
 
-class Controller(NamedTuple):
+class Controller(Record, frozen=True):
     """A Deployment, ReplicaSet, StatefulSet or ReplicationController."""
 
     kind: str
@@ -62,7 +66,7 @@ class Controller(NamedTuple):
     owner: Owner | None
     generation: int
     replicas: int
-    selector: Selector
+    selector: Selector  # It may match more than the real one.
     template: Template | None  # Left out where no replacement can come from it.
     deleting: bool
     rolling: bool
@@ -123,6 +127,8 @@ def parse_controller(kind: str, source: Source) -> Controller:
         selector = selectors.from_labels(decode(spec.selector, Labels))
     elif kind != "Deployment":
         selector = selectors.from_api(decode(spec.selector, LabelSelector | None))
+    if not replicas and selector.names(TEMPLATE_HASH):  # Most ReplicaSets are old revisions, kept for a rollback.
+        selector = _OF_AN_OLD_REVISION
     has_pods = kind != "Deployment" and replicas > 0 and spec.template not in (NULL, Raw(b"{}"))
     return Controller(
         kind=kind,

@@ -24,7 +24,6 @@ class EquivalentPods:
         self._sets: dict[Hashable, list[Pod]] = {}
         self._keys: dict[str, Hashable] = {}
         self._tests: dict[Shape, tuple[list[NodeTest], list[str]]] = {}
-        self._by_node = self._cluster.owners[owner_uid].by_node
         pods = [pod for pod in self._cluster.replicas_of(owner_uid) if pod.node in self._cluster.node_infos]
         ready = sorted([pod for pod in pods if pod.ready_since is not None], key=attrgetter("ready_since", "name"))
         for pod in ready + [pod for pod in pods if pod.ready_since is None]:
@@ -71,7 +70,7 @@ class EquivalentPods:
             if keys or shape.spec.hard_spread or shape.spec.soft_spread
             else ()
         )
-        crowd = self._by_node[pod.node]
+        crowd = self._cluster.owners[self._owner_uid].by_node[pod.node]
         # A pin may have run out for some pods of a shape and not for others.
         key = pod.uid if shape.rules.pinned_by else (shape, info.group, crowd, passed, domains)
         self._keys[pod.uid] = key

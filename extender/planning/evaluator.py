@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from extender.model.fields import shared
 from extender.model.pods import Pod, Shape
 from extender.planning import objections, surge
 from extender.planning.breaches import breach
@@ -63,7 +64,7 @@ class MoveEvaluator:
             workload = Workload.of(owner, inputs.cluster, inputs.catalog) if owner else None
             self._models[pod.shape] = replacement_shape(pod.shape, workload and workload.template), workload
         shape, workload = self._models[pod.shape]
-        return pod if shape is pod.shape else pod._replace(shape=shape), workload
+        return pod.shaped(shape), workload
 
     def verdict(self, pod: Pod, *, moves_only: bool = False, consolidating: bool = False) -> Move | Stay | None:
         """None if no node is better, room or not.
@@ -136,7 +137,7 @@ class MoveEvaluator:
         if refusal:
             return Stay(pod, *refusal)
         empties = motive is Motive.POOL and source.group.pool == cluster.nodes.on_demand
-        return Move(pod, name, motive, reason, surging, model.on(name), saving, empties)
+        return Move(pod, name, motive, shared(reason), surging, model.shape, saving, empties)
 
     def obstacle(self, pod: Pod) -> Stay | None:
         """What keeps a pod where it is, whatever room there may be elsewhere."""
@@ -179,7 +180,7 @@ class MoveEvaluator:
             return Stay(pod, Block.BACK_OFF, f"{stuck}, but its workload has been rescued {len(rounds)} times already")
         if uid in inputs.refused:
             return Stay(pod, Block.REFUSED, f"{stuck}, but the API server refused: {inputs.refused[uid]}")
-        return Move(pod, target.node.name, Motive.RESCUE, stuck, False, model.on(target.node.name), 0, False)
+        return Move(pod, target.node.name, Motive.RESCUE, stuck, False, model.shape, 0, False)
 
     def _unmovable(self, pod: Pod, source: NodeInfo, workload: Workload | None) -> Refusal | None:
         inputs, key = self.inputs, (pod.shape, pod.never_started)
@@ -211,7 +212,7 @@ class MoveEvaluator:
     ) -> Stay:
         cluster, spec = self.inputs.cluster, model.shape.spec
         entangled = fit.inter_pod.lasting or spec.preferred_affinity or spec.preferred_anti_affinity or spec.soft_spread
-        depends_on = None if entangled else frozenset(fit.searched)
+        depends_on = None if entangled else shared(frozenset(fit.searched))
         if broken_rule or wanted is None:
             return Stay(pod, Block.NO_FIT, f"{broken_rule}, but it fits on no other node", depends_on=depends_on)
         # The most useful node to name is the best one that the pod is allowed on at all.

@@ -31,7 +31,7 @@ class Planner:
             if self._saving(other.plan) > self._saving(self.plan):
                 best, self.plan = other, other.plan
         # A workload that moved again in a later round moved before the room that it wanted was free. Let it wait.
-        if late := frozenset(uid for uid, rounds in best.rounds_moved.items() if len(rounds) > 1):
+        if late := frozenset(best.moved_again):
             other = yield from self._search(best.order._replace(late=late))
             if len(other.plan.moves) < len(self.plan.moves) and _gains(other.plan) == _gains(self.plan):
                 self.plan = other.plan

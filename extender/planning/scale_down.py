@@ -5,6 +5,8 @@ from collections.abc import Generator, Sequence
 from heapq import heapify, heappop, heapreplace
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from extender.model.pods import Pod, Shape
 from extender.planning.simulation import Simulation
 from extender.policy.ranking import Ranking
@@ -68,7 +70,7 @@ def _keeping_order(
         by_node.setdefault(pod.node, []).append(pod)
     # Nodes that start with the same merit go on differing only in how many they have taken. One heap for each such
     # class spares comparing every node at every step.
-    model = pods[0]._replace(uid="")
+    model = replace(pods[0], uid="")
     ranking = Ranking(cluster, settings.policy, model)
     classes: dict[object, list[tuple[int, tuple[float, float, str], str]]] = {}
     for name, stack in by_node.items():

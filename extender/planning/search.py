@@ -4,6 +4,8 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from extender.planning.equivalent import EquivalentPods
 from extender.planning.evaluator import MoveEvaluator
 from extender.planning.inputs import PlanInput
@@ -41,7 +43,8 @@ class Search:
         simulation.resume(inputs)
         self.inputs, self.cluster, self.evaluator = inputs, inputs.cluster, MoveEvaluator(inputs)
         self.plan = Plan(emptying=self.evaluator.emptying)
-        self.rounds_moved: dict[str, set[int]] = {}  # By controller.
+        self.moved_again: set[str] = set()  # The controllers that have moved in more than one round.
+        self._first_moved: dict[str, int] = {}
         self.claimed: dict[str, None] = {}  # In this round, the controllers that strategies have taken up,
         self.freed: set[NodeGroup] = set()  # and the groups that pods have left.
         self.overruled: dict[str, Stay] = {}  # By pod UID, where a strategy knows better why a pod stays.
@@ -130,7 +133,7 @@ class Search:
                 if verdict is None:
                     break
                 held["" if verdict.block in _WHEREVER_IT_IS else pod.node] = verdict
-                stays.append(Stay(pod, *verdict[1:]))
+                stays.append(replace(verdict, pod=pod))
         if stays:
             self._stays[uid] = stays
         elif first and uid not in self.inputs.state.in_flight and not depends_on_other_pods(self.cluster, shape):
@@ -150,8 +153,9 @@ class Search:
         self.evaluator.note_made(command)
         for move in command.moves:
             assert move.pod.shape.owner is not None
-            self.claimed[move.pod.shape.owner.uid] = None
-            self.rounds_moved.setdefault(move.pod.shape.owner.uid, set()).add(self._round)
+            self.claimed[uid := move.pod.shape.owner.uid] = None
+            if self._first_moved.setdefault(uid, self._round) != self._round:
+                self.moved_again.add(uid)
 
     def _list_stays(self) -> Steps:
         for pod in list(self.cluster.bare.values()):
@@ -162,9 +166,11 @@ class Search:
             yield
         infos = self.cluster.node_infos
         self.plan.kept = {name: stay for name, stay in self.plan.kept.items() if is_occupied(infos[name])}
-        moved = {move.pod.uid for move in self.plan.moves}
+        moved: set[str] = set()
+        for command in self.plan.commands:
+            moved.update([move.pod.uid for move in command.moves])
+            yield
         self.plan.stays += [stay for uid, stay in self.overruled.items() if uid not in moved]
-        listed = moved.union(self.overruled)
         for stays in self._stays.values():
-            self.plan.stays += [stay for stay in stays if stay.pod.uid not in listed]
+            self.plan.stays += [s for s in stays if s.pod.uid not in moved and s.pod.uid not in self.overruled]
             yield

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from extender.model.pods import Pod
 from extender.planning.inputs import PlanInput
 from extender.planning.state import InFlightMove
@@ -47,7 +49,7 @@ class Simulation:
             self._cluster.put_node(node)
         for move in command.moves:
             ready_since = None if move.motive is Motive.RESCUE else now
-            self.put(move.replacement._replace(ready_since=ready_since, setback=None, restarts=0))
+            self.put(replace(move.replacement, ready_since=ready_since, setback=None, restarts=0))
         self.mark(command.empties + command.closes)
 
     def resume(self, inputs: PlanInput) -> None:
@@ -64,7 +66,7 @@ class Simulation:
             old = self._cluster.pods.get(move.pod_uid)
             new = [pod for pod in replicas if move.is_new(pod)]
             if old and not old.terminating and not old.shape.rules.surge_record:
-                self.put(old._replace(terminating=True))  # The watch has yet to show what we did.
+                self.put(replace(old, terminating=True))  # The watch has yet to show what we did.
             if any(pod.node for pod in new):
                 continue
             if new:

@@ -3,10 +3,10 @@
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
 
+from extender.model.fields import Record
 from extender.model.nodes import Node
-from extender.model.pods import Pod
+from extender.model.pods import Pod, Shape
 from extender.state.nodes import NodeGroup
 
 
@@ -68,7 +68,7 @@ PASSING = (
 )
 
 
-class Move(NamedTuple):
+class Move(Record, frozen=True):
     """One pod to evict, and where its replacement will land."""
 
     pod: Pod
@@ -76,12 +76,17 @@ class Move(NamedTuple):
     motive: Motive
     reason: str
     surge: bool
-    replacement: Pod  # As we expect it, on the target.
+    shape: Shape  # Of its replacement.
     saving: int  # In cost.
     empties: bool  # It leaves an on-demand node for a cheaper pool.
 
+    @property
+    def replacement(self) -> Pod:
+        """As we expect it, on the target."""
+        return self.pod.shaped(self.shape).on(self.target)
 
-class Stay(NamedTuple):
+
+class Stay(Record, frozen=True):
     """A pod that would be better off elsewhere, and what keeps it."""
 
     pod: Pod
@@ -91,7 +96,7 @@ class Stay(NamedTuple):
     depends_on: frozenset[NodeGroup] | None = None
 
 
-class Command(NamedTuple):
+class Command(Record, frozen=True):
     """A group of moves that is worth making only as a whole."""
 
     strategy: str
