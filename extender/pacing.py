@@ -1,8 +1,10 @@
 """Keeps long work, and the garbage collector, from holding up the scheduler's calls."""
 
 import asyncio
+import ctypes
 import gc
 from collections.abc import AsyncIterator, Generator, Iterable
+from contextlib import suppress
 from time import monotonic, thread_time
 from typing import TypeVar
 
@@ -52,6 +54,12 @@ class Pacer:
 
         await self.run(keeping_result())
         return results[0]
+
+
+def return_free_memory() -> None:
+    """glibc keeps the heap that a list's pages took, 25 MB at 150,000 pods, of which Python's objects use little."""
+    with suppress(AttributeError):  # Another C library.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def keep_collections_short() -> None:

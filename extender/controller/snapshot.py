@@ -4,6 +4,7 @@ A plan takes many turns of the event loop and tries its moves out, so it cannot 
 """
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from extender.model.pods import Pod
 from extender.planning.verdicts import Move
@@ -23,15 +24,17 @@ class PlanningSnapshot:
         self.touched: set[str] = set()  # Controllers whose pods, or their nodes, have changed. The reader clears it.
         self.version = 0
         self._store = store
-        self._changes = store.changes = Changes(notify, set(store.cluster.pods), set(store.cluster.node_infos))
+        self._changes = store.changes = Changes(notify, nodes=set(store.cluster.node_infos))
+        self._at_start = list(store.cluster.pods)  # Making a set of these would be a long stall.
 
     def close(self) -> None:
         self._store.changes = None
 
     def catch_up(self) -> Iterator[None]:
         changes, store = self._changes, self._store
-        nodes, pods = changes.nodes, changes.pods
-        self.version += bool(nodes or pods or changes.others)
+        nodes, pods = changes.nodes, chain(self._at_start, changes.pods)
+        self.version += bool(nodes or self._at_start or changes.pods or changes.others)
+        self._at_start = []
         changes.nodes, changes.pods, changes.namespaces, changes.others = set(), set(), set(), False
         if nodes:
             self.content.clear()

@@ -122,6 +122,7 @@ class Term:
         basis = (self._snapshot.version, self.config_map.version, inputs.mid_move, inputs.refused, waits)
         if basis == self._basis and age < _REPLAN_AFTER:
             return True
+        await self._pacer.run(self._executor.take(Plan()))  # Nothing starts meanwhile, and a long queue takes memory.
         planner = Planner(inputs, self._snapshot.content)
         await self._pacer.run(planner.steps())
         adoption = await self._plan_adoption(inputs) if self._settings.rebalance == "dry-run" else []

@@ -17,7 +17,7 @@ from extender.model.kinds import Kind
 from extender.model.pods import NOT_SUCCEEDED
 from extender.model.schema import BadObject, Fields, Identity, Int, Text, decode
 from extender.once import Once
-from extender.pacing import Pacer
+from extender.pacing import Pacer, return_free_memory
 from extender.state.freshness import GIVE_UP_AFTER
 from extender.state.store import Store, key_of, name_for_messages
 
@@ -101,7 +101,7 @@ class Reflector:
         async for items, version in self._client.pages(self.kind, query=self._query):  # noqa: B007
             now = time()
             async for raw in self._pacer.paced(items, urgent=True):
-                unseen.discard(self._apply(raw, now))
+                unseen.pop(self._apply(raw, now), None)
                 count += 1
             pages += 1
             self._note_progress(pages)
@@ -109,6 +109,7 @@ class Reflector:
             self._store.remove(self.kind, key)
         self._store.catalog.known.add(self.kind)
         self._lists.inc()
+        return_free_memory()
         log.debug("listed", extra={"kind": self.kind.plural, "objects": count})
         self._version, self.synced, self._lost_line = version, True, False
         self._furthest_page = 0
@@ -168,8 +169,8 @@ class Reflector:
             self._version = str(subject.metadata.resource_version)
         self._heard()
 
-    def _apply(self, raw: Raw, now: float) -> str | None:
-        """Returns the object's key, if it has one."""
+    def _apply(self, raw: Raw, now: float) -> str:
+        """Returns the object's key, which is empty if it has none."""
         try:
             return self._store.apply(self.kind, raw, now)
         except BadObject as error:
@@ -178,7 +179,7 @@ class Reflector:
         try:
             return key_of(self.kind, raw)
         except BadObject:
-            return None
+            return ""
 
     def _heard(self) -> None:
         self._heard_at = self._clock()

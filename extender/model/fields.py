@@ -37,6 +37,7 @@ def text_map(value: Mapping[str, str | None] | None) -> dict[str, str]:
     return {sys.intern(key): sys.intern(item or "") for key, item in (value or EMPTY).items()}
 
 
+@functools.lru_cache(maxsize=256)  # Replicas are listed together, and often started in the same second.
 def timestamp(value: str | None) -> float:
     """Seconds since the epoch. Absent is the distant past."""
     if not value:

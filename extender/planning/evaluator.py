@@ -189,7 +189,7 @@ class MoveEvaluator:
             if workload and not refusal:
                 obstacle = workload.template and template_obstacle(workload.template)
                 refusal = (Block.FIT_UNKNOWN, obstacle) if obstacle else workload.gone(inputs.catalog)
-            self._refusals[key] = refusal
+            self._refusals[key] = shared(refusal)
         if source.node.do_not_disrupt and not self._refusals[key]:
             return Block.PROTECTED, "its node is annotated karpenter.sh/do-not-disrupt"
         return self._refusals[key]

@@ -78,17 +78,22 @@ class Store:
         else:
             self._put_other(kind, key, None)
 
-    def keys(self, kind: Kind) -> set[str]:
-        """What the API server has told us of. A pod that is only assumed is not among them."""
+    def keys(self, kind: Kind) -> dict[str, object]:
+        """What the API server has told us of, as the keys of a dict, which is copied much sooner than a set is made.
+
+        A pod that is only assumed is not among them.
+        """
         if kind is kinds.POD:
-            keys = set(self.cluster.pods)
-            keys.difference_update(uid for uid in self.assumptions.open if self.assumptions.watched(uid) is None)
+            keys: dict[str, object] = dict(self.cluster.pods)
+            for uid in self.assumptions.open:
+                if self.assumptions.watched(uid) is None:
+                    del keys[uid]
             return keys
         if kind is kinds.NODE:
-            return set(self.cluster.node_infos)
+            return dict(self.cluster.node_infos)
         if kind is kinds.NAMESPACE:
-            return set(self.cluster.namespaces)
-        return set(self.catalog.tables[kind]) | {key for odd_kind, key in self.catalog.odd if odd_kind is kind}
+            return dict(self.cluster.namespaces)
+        return self.catalog.tables[kind] | {key: None for odd_kind, key in self.catalog.odd if odd_kind is kind}
 
     def size(self, kind: Kind) -> int:
         if kind is kinds.POD:
