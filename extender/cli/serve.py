@@ -86,8 +86,7 @@ async def serve(chosen: Settings) -> None:
             pacer=pacer,
             dead_tasks=probes.dead_tasks,
         )
-        placer = Placer(store, chosen, asyncio.get_running_loop().call_soon)
-        verbs = Verbs(placer, freshness, diagnosis, Calls(pacer))
+        verbs = Verbs(Placer(store, chosen), freshness, diagnosis, Calls(pacer))
         routes = verbs.routes() + probes.routes() + page.routes()
 
         scheduler = SchedulerLease(client, chosen.scheduler_lease) if chosen.scheduler_lease else None

@@ -1,6 +1,6 @@
 """What each verb answers. It names one winner and counts the pod there at once, so that a burst spreads exactly."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from itertools import filterfalse
 
 from extender.model.pods import Pod
@@ -13,7 +13,6 @@ from extender.settings import Settings
 from extender.state.nodes import SUSPECT, NodeInfo
 from extender.state.store import Store
 
-Soon = Callable[[Callable[[], None]], object]
 _SCANS = 4
 
 
@@ -39,11 +38,9 @@ class Offered:
 class Placer:
     """Chooses the node for a pod, and assumes that the pod is bound there."""
 
-    def __init__(self, store: Store, settings: Settings, soon: Soon = lambda work: work()) -> None:
-        """`soon` may put work off until the reply has been sent. It is done before the next question in any case."""
+    def __init__(self, store: Store, settings: Settings) -> None:
         self._cluster, self._assumptions, self._health = store.cluster, store.assumptions, store.health
-        self._settings, self._soon = settings, soon
-        self._chosen: tuple[Pod, str, float, bool] | None = None  # And not assumed yet.
+        self._settings = settings
 
     def ours(self, pod: Pod) -> Pod | None:
         """The pod of a request with its Namespace's defaults, unless it is not ours to place."""
@@ -56,23 +53,21 @@ class Placer:
 
     def filter(self, pod: Pod, names: list[str], now: float, *, cap: bool = True) -> tuple[list[str], dict[str, str]]:
         """The nodes that pass, and why the others are refused."""
-        self._catch_up()
         self._assumptions.drop(pod.uid)
         if refused := self._refusals(pod, names, cap=cap):
             names = [name for name in names if name not in refused]
         if len(names) == 1:  # The scheduler will not call prioritize.
-            self._assume(pod, names[0], now, by_filter=True)
+            self._assumptions.assume(pod, names[0], now, by_filter=True)
         # A pod that has failed before gets every node, because whatever refused our winner may do so again.
         elif self._settings.shortlist and not pod.refused_before and not self._assumptions.tried(pod.uid):
             winner = self._choose(pod, Offered(names))
             if winner:
-                self._assume(pod, winner, now, by_filter=True)
+                self._assumptions.assume(pod, winner, now, by_filter=True)
                 names = [winner, *filterfalse(self._cluster.nodes.names.__contains__, names)]
         return names, refused
 
     def prioritize(self, pod: Pod, names: list[str], now: float) -> str | None:
         """The winner, if we know any of the nodes."""
-        self._catch_up()
         offered = Offered(names)
         assumption = self._assumptions.open.get(pod.uid)
         if assumption and assumption.by_filter and assumption.node in offered:
@@ -81,12 +76,11 @@ class Placer:
             self._assumptions.drop(pod.uid)
             winner = self._choose(pod, offered)
         if winner:
-            self._assume(pod, winner, now)
+            self._assumptions.assume(pod, winner, now)
         return winner
 
     def preempt(self, pod: Pod, victims: Mapping[str, Victims]) -> Mapping[str, Victims]:
         """Drops the nodes that `filter` would refuse even with their victims gone."""
-        self._catch_up()
         self._assumptions.drop(pod.uid)
         siblings, forbidden = Siblings(self._cluster, pod), self._refusals(pod, victims, cap=False)
 
@@ -96,17 +90,6 @@ class Placer:
             return siblings.at_cap(node, leaving=leaving)
 
         return {node: entry for node, entry in victims.items() if node not in forbidden and not stays_at_cap(node)}
-
-    def _assume(self, pod: Pod, node: str, now: float, *, by_filter: bool = False) -> None:
-        self._chosen = pod, node, now, by_filter
-        self._soon(self._catch_up)
-
-    def _catch_up(self) -> None:
-        if self._chosen:
-            (pod, node, now, by_filter), self._chosen = self._chosen, None
-            # Its Namespace may have changed meanwhile.
-            self._assumptions.assume(self._cluster.with_defaults(pod), node, now, by_filter=by_filter)
-            self._cluster.nodes.groups()  # Sorts now what the next pod would have to wait for.
 
     def _refusals(self, pod: Pod, names: Iterable[str], *, cap: bool = True) -> dict[str, str]:
         """By the two rules that can leave a pod Pending."""

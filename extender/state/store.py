@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from extender.model import kinds
 from extender.model.fields import identity, name_of, namespace_of, text
@@ -78,13 +79,13 @@ class Store:
         else:
             self._put_other(kind, key, None)
 
-    def keys(self, kind: Kind) -> dict[str, object]:
+    def keys(self, kind: Kind) -> dict[str, Any]:
         """What the API server has told us of, as the keys of a dict, which is copied much sooner than a set is made.
 
         A pod that is only assumed is not among them.
         """
         if kind is kinds.POD:
-            keys: dict[str, object] = dict(self.cluster.pods)
+            keys = self.cluster.pods.copy()
             for uid in self.assumptions.open:
                 if self.assumptions.watched(uid) is None:
                     del keys[uid]

@@ -154,13 +154,3 @@ def test_an_odd_pod_fills_its_node_until_it_can_be_read(store):
     assert worlds.overfull(store.cluster) == ["n1"] and counts(store) == {"n1": 1}
     store.apply(kinds.POD, good)
     assert store.cluster.node_infos["n1"].cpu == 1000
-
-
-def test_a_choice_that_is_assumed_after_the_reply_still_counts_for_the_very_next_pod():
-    store, put_off = stored(nodes("n1", "n2", "n3"), configured()), []
-    placer = Placer(store, configured(), put_off.append)
-    winners = [placer.prioritize(parse_pod(replica("web", name)), ["n1", "n2", "n3"], 0.0) for name in "abc"]
-    assert sorted(winners) == ["n1", "n2", "n3"] and len(store.assumptions.open) == 2
-    for work in put_off:
-        work()
-    assert len(store.assumptions.open) == 3 and not store.assumptions.outcomes
