@@ -35,7 +35,6 @@ class Reader:
         self.skipped: list[str] = []  # What could not be read, and why.
         self.notes: list[str] = []
         self.source, self.namespace = "", "default"
-        self._progress = Progress()
 
     def _apply(self, kind: Kind, raw: Source, source: str) -> None:
         try:
@@ -49,6 +48,7 @@ class ClusterReader(Reader):
         # The client library takes a second to import, which reading files can do without.
         from extender.kube.installation import find_state
 
+        progress = Progress()
         async with connect(args) as client:
             self.source, self.namespace = client.host, client.namespace
             for kind in kinds.FOR_MOVING:
@@ -58,7 +58,7 @@ class ClusterReader(Reader):
                         for raw in page:
                             self._apply(kind, raw, "the cluster")
                         count += len(page)
-                        self._progress(f"Reading {kind.plural}: {count:,}")
+                        progress(f"Reading {kind.plural}: {count:,}")
                     self.store.catalog.known.add(kind)
                 except ApiError as error:
                     if kind in (kinds.NODE, kinds.POD) or error.status not in (403, 404):
@@ -80,7 +80,7 @@ class FileReader(Reader):
         self._kinds: set[Kind] = set()
         self._assumed: set[str] = set()
         self._uids = Uids()
-        self._objects = 0
+        self._objects, self._progress = 0, Progress()
 
     def read(self, paths: Sequence[str]) -> None:
         names = ["standard input" if path == "-" else path for path in paths]

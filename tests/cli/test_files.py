@@ -225,5 +225,6 @@ def test_an_endless_object_is_refused_under_a_cap_on_memory_and_time(name, tmp_p
         with pytest.raises(BrokenPipeError):
             for piece in chain([start], rest):
                 process.stdin.write(piece.encode())
-        assert process.stderr.read() == b"evenkeel: standard input holds an object larger than 16 MiB\n"
+        said = [line for line in process.stderr.read().splitlines() if not line.startswith(b"Reading ")]
+        assert said == [b"evenkeel: standard input holds an object larger than 16 MiB"]
     assert process.returncode == 1

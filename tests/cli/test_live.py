@@ -55,4 +55,4 @@ async def test_nodes_and_pods_are_enough_and_less_is_named(cluster):
     assert "no PodDisruptionBudgets were read: assumed" in notes
 
     result = await cluster.command("plan", kubeconfig=await kubeconfig_for(cluster, "fewer", reading("nodes")))
-    assert result.returncode == 1 and result.stderr.startswith("evenkeel: cannot list pods: pods is forbidden")
+    assert result.returncode == 1 and "evenkeel: cannot list pods: pods is forbidden" in result.stderr
