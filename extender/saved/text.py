@@ -34,7 +34,7 @@ class Text:
         self._progress, self._in_logs = progress, False
         self._size = self._lines = self._lines_before = 0
         self.object_size = 0  # What has been read of the present object. Its reader sets this back.
-        self.head = self._next_piece()
+        self.head = "".join(self._next_piece() for _ in range(4))
         # A parser does not say where in a piece it failed, so a file of the size that people edit goes line by line.
         self._head_lines = io.StringIO(self.head)
 

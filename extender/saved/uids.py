@@ -4,7 +4,7 @@ from extender.model import kinds
 from extender.model.fields import Json
 from extender.model.kinds import Kind
 
-_NAMESPACED_OWNERS = {*kinds.CONTROLLERS, "Job", "DaemonSet"}  # Any other may own pods in several namespaces.
+_NAMESPACED_OWNERS = {*kinds.CONTROLLERS, "Job", "DaemonSet", "Pod"}  # Any other may own pods in several namespaces.
 
 
 class Uids:

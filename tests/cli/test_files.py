@@ -69,7 +69,7 @@ FORMS = {
     "yaml without quotes": lambda items: as_yaml(items).replace("'", ""),
     "yaml that sets an anchor again": lambda items: as_yaml(items).replace("  metadata:\n", "  metadata: &meta\n"),
     "yaml with yes for true": lambda items: as_yaml(items).replace("controller: true", "controller: yes"),
-    "yaml with odd values elsewhere": lambda items: as_yaml(items) + "more: [=, !Ref x, 2026-13-45, {on: 1, 2: 1.5}]\n",
+    "yaml with odd values elsewhere": lambda items: as_yaml(items) + "more: [=, <<, !Ref x, 2026-13-45, {on: 1, 2: 1.5}]\n",
     "json with a huge number elsewhere": lambda items: as_json([*items, UNUSED[0] | {"maximum": 2**64}]),
     "pods before nodes": lambda items: as_json(items[::-1]),
     "objects saved twice": lambda items: as_json(items) * 2,
@@ -125,6 +125,13 @@ def test_objects_that_share_a_uid_are_told_apart_with_a_note(evenkeel, plan_of, 
     assert len(plan["moves"]) == len(expected["moves"])
     assert sum("share a UID" in note for note in plan["notes"]) == 1
     assert not any("share a UID" in note for note in expected["notes"])
+
+
+def test_a_pod_that_owns_another_shares_no_uid_with_itself(plan_of):
+    driver, worker = replica("driver", "n1"), replica("worker", "n1")
+    owner = {key: driver["metadata"][key] for key in ("name", "uid")}
+    worker["metadata"]["ownerReferences"] = [{"kind": "Pod", "controller": True, **owner}]
+    assert not any("UID" in note for note in plan_of([node("n1"), driver, worker])["notes"])
 
 
 def test_a_syntax_error_far_into_a_file_is_placed_between_two_lines(evenkeel, monkeypatch):
