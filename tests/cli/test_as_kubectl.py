@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -77,3 +78,17 @@ async def test_pause_claims_nothing_that_is_not_so(cluster):
     assert "This replaces a pause" in (await cluster.command("pause", "--for", "1h")).stdout
     assert (await paused()).endswith("Z") and (await cluster.command("pause", "--for", "1d")).returncode == 2
     assert "has ended" in (await cluster.command("resume")).stdout and await paused() is None
+
+
+@pytest.mark.parametrize("form", ["json", "yaml"])
+async def test_a_cluster_info_dump_gives_the_moves_of_the_live_cluster(cluster, tools, tmp_path, form):  # noqa: F811
+    await cluster.add(node("d1"), node("s1", cheap=True))
+    await cluster.lay_out(deployment("web", 2), {"d1": 2})
+    live = (await cluster.plan())["moves"]
+    dump = partial(tools.run, "kubectl", "cluster-info", "dump", "-A", "-o", form, kubeconfig=cluster.plane.kubeconfig)
+    dump("--output-directory", tmp_path / "folder")
+    (tmp_path / "printed").write_text(dump())
+    assert live and "==== START logs" in (tmp_path / "printed").read_text()
+    for saved in ("folder", "printed"):
+        result = await cluster.command("plan", str(tmp_path / saved), "-o", "json")
+        assert json.loads(result.stdout)["moves"] == live, result.stderr
