@@ -149,17 +149,18 @@ def filter_reply(args: ExtenderArgs, passed: list[str], refused: Mapping[str, st
 
 
 def prioritize_reply(args: ExtenderArgs, winner: str | None) -> bytes:
-    """The top score for the winner, which is one of the names, and 0 for the rest. It uses up `args.names`."""
+    """The top score for the winner, which is one of the names, and 0 for the rest."""
     names = args.names
     if not names or not args.plain_names:
         return orjson.dumps([{"Host": name, "Score": TOP_SCORE if name == winner else 0} for name in names])
     # One join of the names is far cheaper than a dict a node. What differs is put into the names beforehand.
-    at, last = len(names) if winner is None else names.index(winner), len(names) - 1
-    names[last] += f'","Score":{TOP_SCORE if at == last else 0}}}]'
-    if at < last:
-        names[at : at + 2] = [f'{winner}","Score":{TOP_SCORE}}},{{"Host":"{names[at + 1]}']
-    names[0] = '[{"Host":"' + names[0]
-    return _BETWEEN_HOSTS.join(names).encode()
+    hosts = names.copy()
+    hosts[-1] += f'","Score":{TOP_SCORE if winner == names[-1] else 0}}}]'
+    if winner is not None and winner != names[-1]:
+        at = names.index(winner)
+        hosts[at : at + 2] = [f'{winner}","Score":{TOP_SCORE}}},{{"Host":"{hosts[at + 1]}']
+    hosts[0] = '[{"Host":"' + hosts[0]
+    return _BETWEEN_HOSTS.join(hosts).encode()
 
 
 def preempt_reply(victims: Mapping[str, Victims]) -> bytes:

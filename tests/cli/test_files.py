@@ -69,7 +69,9 @@ FORMS = {
     "yaml without quotes": lambda items: as_yaml(items).replace("'", ""),
     "yaml that sets an anchor again": lambda items: as_yaml(items).replace("  metadata:\n", "  metadata: &meta\n"),
     "yaml with yes for true": lambda items: as_yaml(items).replace("controller: true", "controller: yes"),
-    "yaml with odd values elsewhere": lambda items: as_yaml(items) + "more: [=, <<, !Ref x, 2026-13-45, {on: 1, 2: 1.5}]\n",
+    "yaml with odd values elsewhere": lambda items: (
+        as_yaml(items) + "more: [=, <<, !Ref x, 2026-13-45, {on: 1, 2: 1.5}]\n"
+    ),
     "json with a huge number elsewhere": lambda items: as_json([*items, UNUSED[0] | {"maximum": 2**64}]),
     "pods before nodes": lambda items: as_json(items[::-1]),
     "objects saved twice": lambda items: as_json(items) * 2,

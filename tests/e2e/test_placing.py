@@ -42,8 +42,10 @@ def three_unequal_nodes():
 
 
 async def nothing_terminating(cluster):
-    await cluster.recorder.catch_up()
-    await until(lambda: all(map(objects.is_live, cluster.kubelet.pods.objects.values())), "old pods to stop")
+    async def all_live():  # By the API server's word. A watch may not have seen them begin to terminate.
+        return all(map(objects.is_live, await cluster.api.list("pods")))
+
+    await until(all_live, "old pods to stop")
 
 
 async def test_p1_a_replacement_goes_to_the_new_small_node(cluster, placer):

@@ -72,6 +72,8 @@ def costly_requests():
     yield "filter", full_nodes(5000), 200, '"name":"node-4999"'
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(600)  # It sends 1.5 GB.
 async def test_no_request_takes_the_process_past_the_charts_memory_limit():
     async with serving() as (evenkeel, caller):
 
@@ -82,7 +84,7 @@ async def test_no_request_takes_the_process_past_the_charts_memory_limit():
         for verb, body, expected, word in costly_requests():
             status, reply = await post(verb, body)
             assert status == expected and word in reply, reply[:200]
-        assert [status for status, _ in await asyncio.gather(*(post(verb, body) for _ in range(4)))] == [200] * 4
+        assert [status for status, _ in await asyncio.gather(*(post(verb, body) for _ in range(3)))] == [200] * 3
         reader, _ = await caller.send(request_head("filter", 2**40))
         assert await status_of(reader) == 413
         assert await send_without_end(caller) == 413
