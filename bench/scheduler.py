@@ -63,7 +63,7 @@ _ALL = (STOCK, NO_POLICY, OFF, ON)
 SIZES = {
     "tiny": Size(_cases(6, 2)[1:2], 2, 6, (STOCK, NO_POLICY, ON), 1, (OFF,), slow_qps=50),
     "small": Size(_cases(100, 20), 10, 40, _ALL, 1, (STOCK, ON)),
-    "full": Size(_cases(500, 20), 20, 40, _ALL, 5, (STOCK, ON)),
+    "full": Size(_cases(500, 20), 20, 40, _ALL, 3, (STOCK, ON)),
 }
 
 

@@ -95,7 +95,7 @@ class _Loader(Composer, SafeConstructor, Resolver):
         self.get_event()
 
 
-_Loader.add_constructor(_MERGE, _Loader.construct_yaml_str)  # A `<<` that is not a key.
+_Loader.add_constructor(_MERGE, _Loader.construct_yaml_str)  # type: ignore[type-var]  # A `<<` that is not a key.
 _Loader.add_implicit_resolver(_BOOL, re.compile("^[yYnN]$"), list("yYnN"))
 
 

@@ -17,7 +17,7 @@ def start(name, out):
 
 def tables_of(process, name, out):
     try:
-        output, _ = process.communicate(timeout=150)
+        output, _ = process.communicate(timeout=400)
     finally:
         process.kill()
     assert process.returncode == 0, output

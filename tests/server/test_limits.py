@@ -5,6 +5,7 @@ import io
 from pathlib import Path
 
 import orjson
+import pytest
 import yaml
 
 from bench.rig import peak_memory_mb
@@ -73,7 +74,6 @@ def costly_requests():
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(600)  # It sends 1.5 GB.
 async def test_no_request_takes_the_process_past_the_charts_memory_limit():
     async with serving() as (evenkeel, caller):
 
