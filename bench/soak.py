@@ -55,7 +55,7 @@ async def measure(size: Size) -> Report:
 
     outcomes = {labels["outcome"]: count for labels, count in metrics.series("evenkeel_assumptions_total")}
     report.add("What happened", {"s": size.seconds, "pod events": state["events"]["pods"], **state["changes"]})
-    report.add("Assumptions", outcomes)
+    report.add("Assumptions", outcomes | {"never bound": timings.calls})
     # The first half fills the tables that have a bound of their own, such as the pods that have been tried.
     half = [mb for _, mb in memory[len(memory) // 2 :]]
     third, fourth = statistics.median(half[: len(half) // 2]), statistics.median(half[len(half) // 2 :])
