@@ -23,7 +23,7 @@ async def label(cluster, name, **labels):
     await cluster.api.patch("nodes", name, {"metadata": {"labels": labels}})
 
 
-async def test_m1_a_new_node_gets_its_share(cluster):
+async def test_a_new_node_gets_its_share(cluster):
     await cluster.add(node("n1"))
     await cluster.rebalance()
     await cluster.deploy("web", 4)
@@ -35,7 +35,7 @@ async def test_m1_a_new_node_gets_its_share(cluster):
     assert await cluster.evenkeel.metric("moves_total", outcome="landed") == 2
 
 
-async def test_m2_a_node_that_died_gets_its_share_back_only_when_it_returns(cluster):
+async def test_a_node_that_died_gets_its_share_back_only_when_it_returns(cluster):
     await cluster.add(node("n1"), node("n2"))
     await cluster.rebalance()
     await cluster.deploy("web", 4)
@@ -47,7 +47,7 @@ async def test_m2_a_node_that_died_gets_its_share_back_only_when_it_returns(clus
     await cluster.settles("web", {"n1": 2, "n2": 2}, evictions=2)
 
 
-async def test_m3_overflow_returns_when_the_cheap_pool_gains_a_node(cluster):
+async def test_overflow_returns_when_the_cheap_pool_gains_a_node(cluster):
     await cluster.add(*(node(name, labels={"B": ""}) for name in ("s1", "s2")), node("d1"), node("d2"))
     await cluster.rebalance(cheap_pools="B")
     assert await cluster.deploy("web", 12) == {"s1": 4, "s2": 4, "d1": 2, "d2": 2}
@@ -57,7 +57,7 @@ async def test_m3_overflow_returns_when_the_cheap_pool_gains_a_node(cluster):
     assert cluster.recorder.fewest_ready("web") == 11
 
 
-async def test_m3_overflow_returns_when_another_workload_leaves_the_cheap_pool(cluster):
+async def test_overflow_returns_when_another_workload_leaves_the_cheap_pool(cluster):
     await cluster.add(*cheap("s1", "s2", cpu=6), node("d1"), node("d2"))
     await cluster.rebalance()
     await cluster.deploy("batch", 4)
@@ -68,7 +68,7 @@ async def test_m3_overflow_returns_when_another_workload_leaves_the_cheap_pool(c
     assert cluster.recorder.fewest_ready("web") == 11
 
 
-async def test_m4_only_as_many_move_as_fit(cluster):
+async def test_only_as_many_move_as_fit(cluster):
     await cluster.add(node("d1"))
     await cluster.rebalance()
     await cluster.deploy("web", 4)
@@ -76,7 +76,7 @@ async def test_m4_only_as_many_move_as_fit(cluster):
     await cluster.settles("web", {"d1": 2, "s1": 2}, evictions=2)
 
 
-async def test_m5_preferred_affinity_holds_during_execution(cluster):
+async def test_preferred_affinity_holds_during_execution(cluster):
     await cluster.add(node("n1"), node("n2"))
     await cluster.rebalance()
     await cluster.deploy("web", 4, affinity=objects.prefer_nodes("B"))
@@ -84,7 +84,7 @@ async def test_m5_preferred_affinity_holds_during_execution(cluster):
     await cluster.settles("web", {"b1": 2, "b2": 2}, evictions=4)
 
 
-async def test_m6_pods_leave_a_node_that_lost_their_label_once_another_has_it(cluster):
+async def test_pods_leave_a_node_that_lost_their_label_once_another_has_it(cluster):
     await cluster.add(node("n1", labels={"disk": "ssd"}), node("n2"), node("n3"))
     await cluster.rebalance()
     await cluster.deploy("web", 2, affinity=objects.require_nodes("disk", "ssd"))
@@ -95,7 +95,7 @@ async def test_m6_pods_leave_a_node_that_lost_their_label_once_another_has_it(cl
     await cluster.settles("web", {"n2": 1, "n3": 1}, evictions=2)
 
 
-async def test_m7_protected_pods_stay_and_each_has_its_reason(cluster):
+async def test_protected_pods_stay_and_each_has_its_reason(cluster):
     home, _ = await cluster.add(node("d1", 32, labels={"agents": "yes"}), *cheap("s1", cpu=32))
     mirror = pod("static", nodeName="d1", annotations={"kubernetes.io/config.mirror": "1"})
     reference = {"apiVersion": "v1", "kind": "Node", "name": "d1", "uid": home["metadata"]["uid"], "controller": True}
@@ -138,7 +138,7 @@ async def test_m7_protected_pods_stay_and_each_has_its_reason(cluster):
             assert words in reasons[f"default/{name_of(kept)}"]
 
 
-async def test_m8_a_cheap_node_without_room_draws_nothing(cluster):
+async def test_a_cheap_node_without_room_draws_nothing(cluster):
     await cluster.add(node("d1"), node("d2"), *cheap("s1"), pod("tenant", cpu="3500m", nodeName="s1"))
     await cluster.lay_out(deployment("web", 2), {"d1": 1, "d2": 1})
     await cluster.rebalance()
@@ -148,7 +148,7 @@ async def test_m8_a_cheap_node_without_room_draws_nothing(cluster):
     await cluster.evicted()
 
 
-async def test_m9_a_tainted_empty_node_draws_nothing(cluster):
+async def test_a_tainted_empty_node_draws_nothing(cluster):
     await cluster.add(node("n1"), node("n2"), node("n3", taints=[taint("reserved")]))
     await cluster.rebalance()
     await cluster.deploy("web", 4)
@@ -158,7 +158,7 @@ async def test_m9_a_tainted_empty_node_draws_nothing(cluster):
     await cluster.evicted()
 
 
-async def test_m10_required_anti_affinity_keeps_a_replica_off_the_cheap_node(cluster):
+async def test_required_anti_affinity_keeps_a_replica_off_the_cheap_node(cluster):
     await cluster.add(*cheap("s1"), node("d1"))
     await cluster.rebalance()
     await cluster.deploy("web", 2, affinity=objects.away_from("web", required=True))
@@ -174,7 +174,7 @@ async def test_m10_required_anti_affinity_keeps_a_replica_off_the_cheap_node(clu
     await cluster.evicted()
 
 
-async def test_m11_misses_back_off_across_restarts_and_stop_after_three(cluster, second_extender):
+async def test_misses_back_off_across_restarts_and_stop_after_three(cluster, second_extender):
     backoff = 0.6
     second_extender.refuses.add("s1")
     await cluster.add(node("d1"), *cheap("s1"))
@@ -201,7 +201,7 @@ async def test_m11_misses_back_off_across_restarts_and_stop_after_three(cluster,
     await cluster.settles("web", {"d1": 1, "s1": 2}, evictions=5)
 
 
-async def test_m12_the_next_move_waits_for_the_replacement_to_be_ready(cluster):
+async def test_the_next_move_waits_for_the_replacement_to_be_ready(cluster):
     await cluster.add(node("d1"))
     await cluster.rebalance()
     await cluster.deploy("web", 3)
@@ -215,7 +215,7 @@ async def test_m12_the_next_move_waits_for_the_replacement_to_be_ready(cluster):
     assert cluster.recorder.fewest_ready("web") == 2
 
 
-async def test_m12_a_replacement_that_is_never_ready_stops_the_workload_also_after_a_restart(cluster):
+async def test_a_replacement_that_is_never_ready_stops_the_workload_also_after_a_restart(cluster):
     await cluster.add(node("d1"))
     evenkeel = await cluster.rebalance(move_timeout="1s", backoff="1ms")
     await cluster.deploy("web", 3)
@@ -230,7 +230,7 @@ async def test_m12_a_replacement_that_is_never_ready_stops_the_workload_also_aft
     assert cluster.recorder.fewest_ready("web") == 2
 
 
-async def test_m13_a_single_replica_stays_unless_it_accepts_downtime(cluster):
+async def test_a_single_replica_stays_unless_it_accepts_downtime(cluster):
     await cluster.add(node("d1"))
     await cluster.rebalance()
     await cluster.deploy("web", 1)
@@ -244,7 +244,7 @@ async def test_m13_a_single_replica_stays_unless_it_accepts_downtime(cluster):
     assert "only replica" in stay["reason"] or "single replica" in stay["reason"]
 
 
-async def test_m14_a_budget_that_allows_nothing_holds_only_its_own_workload(cluster):
+async def test_a_budget_that_allows_nothing_holds_only_its_own_workload(cluster):
     await cluster.add(node("d1"), objects.disruption_budget("a", maxUnavailable=0))
     await cluster.rebalance(max_moves=1)
     await asyncio.gather(cluster.deploy("a", 2), cluster.deploy("b", 2))
@@ -258,7 +258,7 @@ async def test_m14_a_budget_that_allows_nothing_holds_only_its_own_workload(clus
     await cluster.settles("a", {"s1": 1, "s2": 1}, evictions=2)
 
 
-async def test_m15_a_stateful_set_moves_only_within_the_zone_of_its_volumes(cluster):
+async def test_a_stateful_set_moves_only_within_the_zone_of_its_volumes(cluster):
     disk = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
     in_zone_a = {"required": {"nodeSelectorTerms": [objects.node_term(objects.ZONE, "a")]}}
     for i in range(2):
@@ -278,7 +278,7 @@ async def test_m15_a_stateful_set_moves_only_within_the_zone_of_its_volumes(clus
     assert cluster.recorder.fewest_ready("db") == 1
 
 
-async def test_m17_replicas_leave_a_node_under_pressure_one_at_a_time(cluster):
+async def test_replicas_leave_a_node_under_pressure_one_at_a_time(cluster):
     await cluster.add(node("n1"), node("n2"), node("n3"), objects.disruption_budget("web", minAvailable=5))
     await cluster.rebalance()
     await cluster.deploy("web", 6)
@@ -288,7 +288,7 @@ async def test_m17_replicas_leave_a_node_under_pressure_one_at_a_time(cluster):
     assert cluster.recorder.fewest_ready("web") == 5
 
 
-async def test_m17_leaving_ends_with_the_pressure_and_none_returns_before_the_node_has_settled(cluster):
+async def test_leaving_ends_with_the_pressure_and_none_returns_before_the_node_has_settled(cluster):
     settle_time = 3
     await cluster.add(*(node(name, ready_for=3600) for name in ("n1", "n2", "n3")))
     await cluster.lay_out(deployment("web", 6), {"n1": 2, "n2": 2, "n3": 2})
@@ -317,7 +317,7 @@ async def replacement_bound(cluster, app, replicas):
     return (await cluster.spread(app)).total() == replicas
 
 
-async def test_m18_the_last_replica_stays_off_the_node_that_holds_all_the_others(cluster):
+async def test_the_last_replica_stays_off_the_node_that_holds_all_the_others(cluster):
     await cluster.add(node("d1"), node("d2"), node("d3"))
     await cluster.rebalance()
     await cluster.deploy("web", 3)
@@ -329,7 +329,7 @@ async def test_m18_the_last_replica_stays_off_the_node_that_holds_all_the_others
     assert len(cluster.recorder.evictions) == 2
 
 
-async def test_m19_an_emptied_node_is_not_refilled_and_a_soft_taint_moves_nothing(cluster):
+async def test_an_emptied_node_is_not_refilled_and_a_soft_taint_moves_nothing(cluster):
     await cluster.add(node("d1"), node("d2"), node("d3"), *cheap("s1", "s2", taints=[taint("spot")]))
     await cluster.lay_out(deployment("a", 2, tolerations=[{"key": "spot", "operator": "Exists"}]), {"d1": 2})
     await cluster.lay_out(deployment("b", 4), {"d2": 2, "d3": 2})
@@ -348,7 +348,7 @@ async def injected_sidecars(cluster):
         yield
 
 
-async def test_m20_an_injected_sidecar_counts_towards_the_replacement(cluster, injected_sidecars):
+async def test_an_injected_sidecar_counts_towards_the_replacement(cluster, injected_sidecars):
     await cluster.add(node("d1"))
     await cluster.rebalance()
     await cluster.deploy("web", 2)
@@ -359,7 +359,7 @@ async def test_m20_an_injected_sidecar_counts_towards_the_replacement(cluster, i
     await cluster.settles("web", {"d1": 1, "s2": 1}, evictions=1)
 
 
-async def test_m21_the_floor_outranks_the_pods_own_wish_for_the_cheap_pool(cluster):
+async def test_the_floor_outranks_the_pods_own_wish_for_the_cheap_pool(cluster):
     await cluster.add(*cheap("s1", "s2"))
     await cluster.rebalance()
     wish = objects.prefer_nodes(next(iter(objects.SPOT)), "spot")

@@ -48,7 +48,7 @@ async def nothing_terminating(cluster):
     await until(all_live, "old pods to stop")
 
 
-async def test_p1_a_replacement_goes_to_the_new_small_node(cluster, placer):
+async def test_a_replacement_goes_to_the_new_small_node(cluster, placer):
     await placer.start(node("n1", 64), rebalancer=False)
     assert await cluster.deploy("web", 2) == {"n1": 2}
     await cluster.add(node("n2"), pod("tenant", cpu=2, nodeName="n2"))
@@ -63,21 +63,21 @@ async def test_p1_a_replacement_goes_to_the_new_small_node(cluster, placer):
     assert await cluster.ready("web", 4) == {"n1": 1, "n2": 1, "n3": 1, "n4": 1}
 
 
-async def test_p2_the_cheap_pool_fills_and_the_rest_overflows_evenly(cluster, placer):
+async def test_the_cheap_pool_fills_and_the_rest_overflows_evenly(cluster, placer):
     pool = [node(name, labels={"B": ""}) for name in ("s1", "s2")]
     await placer.start(*pool, node("d1", 64), node("d2"), cheap_pools="B")
     assert await cluster.deploy("web", 12) == {"s1": 4, "s2": 4, "d1": 2, "d2": 2}
     await placer.assert_steady()
 
 
-async def test_p3_a_burst_of_a_hundred_spreads_exactly(cluster, placer):
+async def test_a_burst_of_a_hundred_spreads_exactly(cluster, placer):
     cheap = [node(f"s{i}", 4 if i < 5 else 32, cheap=True) for i in range(10)]
     await placer.start(*cheap, *(node(f"d{i}", 16) for i in range(10)))
     assert await cluster.deploy("web", 100, cpu="300m") == {f"s{i}": 10 for i in range(10)}
     await placer.assert_steady()
 
 
-async def test_p4_a_burst_spreads_while_the_pod_watch_is_late(cluster, placer, api_proxy):
+async def test_a_burst_spreads_while_the_pod_watch_is_late(cluster, placer, api_proxy):
     evenkeel = await placer.start(*three_unequal_nodes(), kubeconfig=api_proxy.kubeconfig)
     api_proxy.delay_watches(2, "pods")
     assert await cluster.deploy("web", 9) == {"n1": 3, "n2": 3, "n3": 3}
@@ -89,7 +89,7 @@ async def test_p4_a_burst_spreads_while_the_pod_watch_is_late(cluster, placer, a
     await placer.assert_steady()
 
 
-async def test_p5_a_pod_that_is_never_bound_counts_once_and_then_expires(cluster, placer):
+async def test_a_pod_that_is_never_bound_counts_once_and_then_expires(cluster, placer):
     evenkeel = await placer.start(*three_unequal_nodes(), rebalancer=False)
     owner = await cluster.api.create(objects.replica_set("web", 0))
     stuck = pod("stuck", app="web")
@@ -113,13 +113,13 @@ async def test_p5_a_pod_that_is_never_bound_counts_once_and_then_expires(cluster
     assert await cluster.ready("web", 6) == {"n1": 2, "n2": 2, "n3": 2}
 
 
-async def test_p6_a_busy_node_still_gets_its_share(cluster, placer):
+async def test_a_busy_node_still_gets_its_share(cluster, placer):
     await placer.start(node("n1", 16), node("n2", 16), node("n3", 16), pod("tenant", cpu=12, nodeName="n3"))
     assert await cluster.deploy("web", 6, cpu="500m") == {"n1": 2, "n2": 2, "n3": 2}
     await placer.assert_steady()
 
 
-async def test_p7_every_rollout_ends_even_though_old_pods_linger(cluster, placer):
+async def test_every_rollout_ends_even_though_old_pods_linger(cluster, placer):
     await placer.start(node("n1", 8), node("n2", 8), node("n3", 8))
     await cluster.deploy("web", 5, strategy={"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}})
     for _ in range(10):
@@ -131,32 +131,32 @@ async def test_p7_every_rollout_ends_even_though_old_pods_linger(cluster, placer
     await placer.assert_steady()
 
 
-async def test_p8_three_replicas_take_three_zones(cluster, placer):
+async def test_three_replicas_take_three_zones(cluster, placer):
     sizes = {"a": 64, "b": 8, "c": 1}
     await placer.start(*(node(f"{zone}{i}", cpu, zone=zone) for zone, cpu in sizes.items() for i in (1, 2)))
     assert sorted(name[0] for name in (await cluster.deploy("web", 3)).elements()) == ["a", "b", "c"]
     await placer.assert_steady()
 
 
-async def test_p9_preferred_node_affinity_outranks_the_cheap_pool(cluster, placer):
+async def test_preferred_node_affinity_outranks_the_cheap_pool(cluster, placer):
     await placer.start(node("s1", cheap=True), node("s2", cheap=True), node("d1"))
     assert await cluster.deploy("web", 2, affinity=objects.prefer_nodes(objects.HOSTNAME, "d1")) == {"d1": 2}
     await placer.assert_steady()
 
 
-async def test_p9_a_prefer_no_schedule_taint_is_honoured(cluster, placer):
+async def test_a_prefer_no_schedule_taint_is_honoured(cluster, placer):
     await placer.start(node("s1", 64, cheap=True, taints=[taint("soon-gone", "PreferNoSchedule")]), node("d1"))
     assert await cluster.deploy("web", 2) == {"d1": 2}
     await placer.assert_steady()
 
 
-async def test_p9_a_pod_joins_the_one_that_it_prefers_to_sit_beside(cluster, placer):
+async def test_a_pod_joins_the_one_that_it_prefers_to_sit_beside(cluster, placer):
     await placer.start(node("s1", 64, cheap=True), node("s2", cheap=True), node("d1"), pod("cache", nodeName="s2"))
     assert await cluster.deploy("web", 3, affinity=objects.beside("cache")) == {"s2": 2, "s1": 1}  # Not all on one.
     await placer.assert_steady()
 
 
-async def test_p10_taints_and_selectors_bound_the_choice(cluster, placer):
+async def test_taints_and_selectors_bound_the_choice(cluster, placer):
     cheap = [node(name, cheap=True, taints=[taint("spot")]) for name in ("s1", "s2")]
     await placer.start(*cheap, node("d1", 64), node("d2", 8))
     await cluster.add(
@@ -170,7 +170,7 @@ async def test_p10_taints_and_selectors_bound_the_choice(cluster, placer):
     await placer.assert_steady()
 
 
-async def test_p11_a_bare_pod_prefers_cheap_nodes_and_is_nobodys_replica(cluster, placer):
+async def test_a_bare_pod_prefers_cheap_nodes_and_is_nobodys_replica(cluster, placer):
     await placer.start(node("10.0.0.5", 16, cheap=True), node("10.0.0.6", 16, cheap=True), node("10.0.0.7", 64))
     only_limits = [{"name": "app", "image": "app:1", "resources": {"limits": {"cpu": "1"}}}]
     await cluster.add(pod("bare", app="web", containers=only_limits))
@@ -185,7 +185,7 @@ async def test_p11_a_bare_pod_prefers_cheap_nodes_and_is_nobodys_replica(cluster
     await placer.assert_steady()
 
 
-async def test_p12_on_demand_floors_hold_through_a_rollout(cluster, placer):
+async def test_on_demand_floors_hold_through_a_rollout(cluster, placer):
     await placer.start(node("s1", 8, cheap=True), node("s2", 8, cheap=True), node("d1", 8), node("d2", 8))
     await cluster.add(
         deployment("a", 10, annotations={"evenkeel/min-on-demand": "40%"}),
@@ -204,13 +204,13 @@ async def test_p12_on_demand_floors_hold_through_a_rollout(cluster, placer):
     await placer.assert_steady()
 
 
-async def test_p13_the_floor_gives_way_when_on_demand_nodes_are_full(cluster, placer):
+async def test_the_floor_gives_way_when_on_demand_nodes_are_full(cluster, placer):
     await placer.start(node("s1", cheap=True), node("d1"), pod("tenant", cpu=3, nodeName="d1"))
     assert await cluster.deploy("web", 3, annotations={"evenkeel/min-on-demand": "2"}) == {"d1": 1, "s1": 2}
     await placer.assert_steady()
 
 
-async def test_p14_a_pod_beyond_the_cap_waits_with_a_clear_event_and_then_runs(cluster, placer):
+async def test_a_pod_beyond_the_cap_waits_with_a_clear_event_and_then_runs(cluster, placer):
     await placer.start(*three_unequal_nodes())
     await cluster.add(deployment("web", 4, annotations={"evenkeel/max-per-node": "1"}))
 
@@ -229,26 +229,26 @@ async def test_p14_a_pod_beyond_the_cap_waits_with_a_clear_event_and_then_runs(c
     await placer.assert_steady()
 
 
-async def test_p15_pods_are_scheduled_while_evenkeel_is_stopped(cluster, placer):
+async def test_pods_are_scheduled_while_evenkeel_is_stopped(cluster, placer):
     evenkeel = await placer.start(node("s1", cheap=True), node("d1", 64))
     assert await cluster.deploy("before", 1) == {"s1": 1}
     assert await evenkeel.stop() == 0
     assert (await cluster.deploy("after", 4)).total() == 4
 
 
-async def test_p15_pods_are_scheduled_while_evenkeel_hangs(cluster):
+async def test_pods_are_scheduled_while_evenkeel_hangs(cluster):
     await cluster.add(node("n1"))
     (await cluster.serve()).freeze()
     assert await cluster.deploy("web", 1) == {"n1": 1}
 
 
-async def test_p16_three_cheap_nodes_are_found_among_a_hundred_and_fifty(cluster, placer):
+async def test_three_cheap_nodes_are_found_among_a_hundred_and_fifty(cluster, placer):
     await placer.start(*(node(f"n{i:03}", cheap=i in (0, 70, 149)) for i in range(150)))
     assert await cluster.deploy("web", 9) == {"n000": 3, "n070": 3, "n149": 3}
     await placer.assert_steady()
 
 
-async def test_p17_preferred_anti_affinity_keeps_one_a_node(cluster, placer):
+async def test_preferred_anti_affinity_keeps_one_a_node(cluster, placer):
     await placer.start(node("s1", cheap=True), node("d1"), node("d2"))
     assert await cluster.deploy("web", 3, affinity=objects.away_from("web")) == {"s1": 1, "d1": 1, "d2": 1}
     await placer.assert_steady()

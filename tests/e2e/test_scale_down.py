@@ -37,7 +37,7 @@ def patches(api_proxy):
     return sum(seen.method == "PATCH" for seen in api_proxy.requests)
 
 
-async def test_m16_scaling_down_keeps_nodes_and_zones_even(cluster):
+async def test_scaling_down_keeps_nodes_and_zones_even(cluster):
     await cluster.add(*(node(f"{zone}{number}", zone=zone) for zone in "abc" for number in (1, 2)))
     await cluster.rebalance(deletion_cost="on")
     for app in ("web", "api"):
@@ -50,7 +50,7 @@ async def test_m16_scaling_down_keeps_nodes_and_zones_even(cluster):
     assert cluster.recorder.evictions == []
 
 
-async def test_m16_on_demand_overflow_goes_first_and_the_floor_holds(cluster):
+async def test_on_demand_overflow_goes_first_and_the_floor_holds(cluster):
     await cluster.add(node("s1", cheap=True), node("s2", cheap=True), node("d1"), node("d2"))
     await cluster.rebalance(deletion_cost="on")
     assert totals(await cluster.deploy("web", 12)) == {"s": 8, "d": 4}

@@ -58,7 +58,7 @@ async def test_a_long_list_comes_in_pages_and_starts_again_when_its_token_expire
     await cache_is_true(cluster)
 
 
-async def test_w2_a_pod_deleted_while_the_watch_was_down_is_gone_after_a_410(cluster, api_proxy, through_proxy):
+async def test_a_pod_deleted_while_the_watch_was_down_is_gone_after_a_410(cluster, api_proxy, through_proxy):
     replies = {200: json.dumps({"type": "ERROR", "object": EXPIRED}) + "\n", 410: json.dumps(EXPIRED)}
     await cluster.add(node("n1"), *(pod(f"doomed-{status}") for status in replies))
     evenkeel = await cluster.serve(**through_proxy)
@@ -128,7 +128,7 @@ async def test_a_watch_resumes_from_its_bookmark_after_the_wait_that_a_429_asks_
     assert len(asked(api_proxy, watch=False)) == 1
 
 
-async def test_w3_a_silent_watch_is_dropped_the_token_is_reread_and_nothing_is_evicted(cluster, api_proxy):
+async def test_a_silent_watch_is_dropped_the_token_is_reread_and_nothing_is_evicted(cluster, api_proxy):
     await strand(cluster, in_lane("web", 2))
     token_file = cluster.plane.folder / "token"
     token_file.write_text(cluster.plane.credentials.admin_token)

@@ -27,7 +27,7 @@ async def annotate(cluster, name, **defaults):
     await cluster.api.patch("namespaces", name, {"metadata": namespace(name, **defaults)["metadata"]})
 
 
-async def test_a1_a_dry_run_shows_what_adoption_would_bring_and_marks_it(cluster, release):
+async def test_a_dry_run_shows_what_adoption_would_bring_and_marks_it(cluster, release):
     await overflowed(cluster, shop=4)
     evenkeel = await opt_in.start(release, webhook_values("dry-run"))
     await cluster.add(*spot_nodes())
@@ -50,7 +50,7 @@ async def test_a1_a_dry_run_shows_what_adoption_would_bring_and_marks_it(cluster
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["1.29", "1.34"])
-async def test_a2_a3_a_label_lets_running_pods_move_and_its_removal_stops_that(
+async def test_a_label_lets_running_pods_move_and_its_removal_stops_that(
     no_control_plane, tools, monkeypatch, version
 ):
     async with opt_in.own_release(tools, monkeypatch, version) as release:
@@ -87,7 +87,7 @@ async def test_turning_the_opt_in_off_stops_the_moves_too(cluster, release):
     assert any("opt-in has been turned off" in stay["reason"] for stay in (await cluster.plan())["stays"])
 
 
-async def test_a4_new_and_running_pods_follow_their_namespace_and_a_pods_own_annotation_wins(cluster, release):
+async def test_new_and_running_pods_follow_their_namespace_and_a_pods_own_annotation_wins(cluster, release):
     await cluster.add(node("d1", 32), *spot_nodes(), namespace("shop", opted_in=True))
     evenkeel = await opt_in.start(release, webhook_values("on"))
     assert await cluster.deploy("web", 4, namespace="shop") == {"s1": 2, "s2": 2}

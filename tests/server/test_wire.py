@@ -24,7 +24,7 @@ CAPPED = {"evenkeel/max-per-node": "1"}
         ("pod", {"nodes": NODES}, True),
     ],
 )
-async def test_w1_each_spelling_gets_the_same_answer_in_the_form_asked(service, caller, pod_key, rest, full):
+async def test_each_spelling_gets_the_same_answer_in_the_form_asked(service, caller, pod_key, rest, full):
     service.add(replica("web", "s1", annotations=CAPPED))
     request = {pod_key: replica("web", annotations=CAPPED), **rest}
 
@@ -40,7 +40,7 @@ async def test_w1_each_spelling_gets_the_same_answer_in_the_form_asked(service, 
 
 
 @pytest.mark.parametrize("verb", ["filter", "prioritize"])
-async def test_w1_neither_node_field_is_a_clear_error(caller, verb):
+async def test_neither_node_field_is_a_clear_error(caller, verb):
     reply = await caller.post(verb, {"Pod": replica("web"), "Nodes": None, "NodeNames": None})
     assert reply == (400, {"Error": "the request has neither NodeNames nor Nodes"})
 
