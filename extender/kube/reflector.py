@@ -1,4 +1,7 @@
-"""Keeps one kind in the store: list, then watch from the list's version. A broken watch is routine."""
+"""Keeps one kind in the store: list, then watch from the list's version. A broken watch is routine.
+
+Streaming lists would need a recent etcd, and the client library's own watch never lists again.
+"""
 
 import asyncio
 import logging

@@ -1,6 +1,7 @@
 """etcd, kube-apiserver, kube-controller-manager and any number of kube-schedulers, on loopback.
 
 Nothing here is tied to an event loop, so one control plane can serve many tests.
+The pinned etcd cannot serve streaming lists, so a client has to list first and watch from the list's version.
 """
 
 import copy

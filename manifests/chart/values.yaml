@@ -1,4 +1,4 @@
-# Switches take on or off, quoted or not. docs/chart.md describes every value.
+# Switches take on or off, quoted or not. docs/chart.md lists the variable that each value sets.
 
 # second-scheduler:  a stock kube-scheduler with Evenkeel beside it. Works on any cluster.
 # extender-service:  Evenkeel alone. The cluster's own scheduler calls it through a Service, with mutual TLS.
@@ -40,7 +40,7 @@ deletionCost: "off"
 # Hand the scheduler only the winning node, which spares it its own scoring.
 shortlist: "on"
 
-# Any other setting, by its variable: {EVENKEEL_WEIGHT_POOL: 2.5}.
+# Any other setting, by its variable: {EVENKEEL_WEIGHT_POOL: 2.5}. One that the chart sets from a value is refused.
 env: {}
 
 # For second-scheduler: send it the pods of each namespace labelled evenkeel/schedule=on.
@@ -63,8 +63,8 @@ scheduler:
   name: evenkeel
   image:
     repository: registry.k8s.io/kube-scheduler
-    tag: "" # The cluster's version.
-  extraArgs: []
+    tag: "" # The cluster's version, without a provider's suffix.
+  extraArgs: [] # Flags for kube-scheduler, such as the feature gates that your cluster has.
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 2Gi}
@@ -85,13 +85,14 @@ ports:
   metrics: 8889
   webhook: 10250 # The one above 1024 that a private GKE cluster lets its API server reach.
 
-replicas: 2
+replicas: 2 # extender-loopback has one on each control plane node instead.
+# Neither container has a CPU limit: the scheduler waits for each answer, so throttling would delay every pod.
 resources:
   requests: {cpu: 100m, memory: 160Mi}
   limits: {memory: 512Mi}
-priorityClassName: "" # The chart's own class.
+priorityClassName: "" # The chart's own class, which has the highest priority below the system classes.
 nodeSelector:
   kubernetes.io/os: linux
-tolerations: []
-affinity: {} # Replaces the chart's own.
+tolerations: [] # extender-loopback adds those for control plane nodes.
+affinity: {} # Replaces the chart's own, which prefers nodes outside cheapPools and keeps apart by node and zone.
 podAnnotations: {}

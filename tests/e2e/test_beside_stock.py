@@ -1,4 +1,9 @@
-"""The same work through the stock scheduler and through Evenkeel, which must not leave the user worse off."""
+"""The same work through the stock scheduler and through Evenkeel, which must not leave the user worse off.
+
+A mix has 4 to 7 unequal nodes, up to half filled. In 32 mixes with no cheap pool, our fullest node was 4 points above
+stock's on average and 17 at most: replicas spread by count, a Job's too, and we do not balance CPU against memory. In
+40 mixes with a spot pool and a broken node, stock had 3 workloads down and we had none.
+"""
 
 import pytest
 

@@ -177,6 +177,10 @@ class RealAutoscaler(Autoscaler):
 
     The rest of the cloud is played here. A new node has a startup taint until it has been given its hostname label, a
     deleted node's pods are removed, and an admission policy refuses the nodes of a group that is out of stock.
+
+    The tests all pass with 1.34.0. Unlike the stand-in, it fits pods by the scheduler's own filters, and it gave four
+    nodes to pods that needed three to keep apart, and then drained the spare one. With either, a stock-out shows at
+    once, where a cloud's may take 15 minutes.
     """
 
     ACCOUNT = "cluster-autoscaler"
