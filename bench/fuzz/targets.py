@@ -18,7 +18,7 @@ import yaml
 from bench.fuzz import seeds
 from extender import cli, settings
 from extender.controller import state_format, surge
-from extender.controller.report import Status
+from extender.controller.status import Planned, Status
 from extender.errors import ApiError, SettingsError
 from extender.kube.client import Page
 from extender.kube.reflector import Reflector
@@ -27,13 +27,17 @@ from extender.model.namespaces import OPT_IN, Namespace
 from extender.model.schema import BadObject, decode
 from extender.pacing import Pacer
 from extender.planning.inputs import PlanInput
+from extender.planning.outlook import outlook
 from extender.planning.planner import make_plan
+from extender.planning.verdicts import finish
+from extender.planning.workload import workload_name
 from extender.server.admission import Admission
 from extender.server.calls import Calls
 from extender.server.diagnosis import Diagnosis
 from extender.server.placer import Placer
 from extender.server.request import BadRequest
-from extender.server.status import StatusPage
+from extender.server.status import Sources, StatusPage
+from extender.server.status.query import Query
 from extender.server.verbs import Verbs
 from extender.state.freshness import Freshness
 from extender.state.store import Store
@@ -169,18 +173,13 @@ def _watch(kind: kinds.Kind, line: bytes, *, render: bool = False) -> None:
     feeds = {other: Reflector(cast(Any, None), store, other, Pacer()) for other in (kinds.NODE, kinds.POD, kind)}
     with suppress(ApiError):
         feeds[kind]._on_line(line)
-    plan = make_plan(PlanInput(store.cluster, store.catalog, _SETTINGS, _NOW))
+    plan = make_plan(inputs := PlanInput(store.cluster, store.catalog, _SETTINGS, _NOW))
     if render:
-        page = StatusPage(
-            store,
-            _SETTINGS,
-            freshness=Freshness(list(feeds.values())),
-            diagnosis=Diagnosis(store, _SETTINGS),
-            status=Status(leading=True, plan=plan, planned_at=1.0),
-            pacer=Pacer(),
-            dead_tasks=[],
-        )
-        assert b"\x1b" not in asyncio.run(page.render())
+        status = Status(leading=True, planned=Planned(plan, finish(outlook(inputs, plan)), _NOW))
+        sources = Sources(store, _SETTINGS, Freshness(list(feeds.values())), Diagnosis(store, _SETTINGS), status, [])
+        names = {workload_name(pod, store.catalog).key for pod in store.cluster.pods.values()}
+        for query in (Query(), *(Query.parse({"workload": name}) for name in sorted(names))):
+            assert b"\x1b" not in asyncio.run(StatusPage(sources, Pacer()).render(query))
 
 
 def watch_bytes(data: bytes) -> None:

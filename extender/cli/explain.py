@@ -2,7 +2,6 @@
 
 import argparse
 import difflib
-from typing import Any
 
 from extender.cli import snapshot
 from extender.cli.output import print_json, say, table
@@ -12,27 +11,12 @@ from extender.cli.snapshot import Snapshot
 from extender.errors import UserError
 from extender.model.pods import Pod
 from extender.planning.explanation import Explanation, explain, move_once_adopted
+from extender.planning.node_order import NodeOrder, health_of, pool_of, safety_of
 from extender.planning.origins import Origin, origins
 from extender.planning.verdicts import Motive, Move
-from extender.policy.ranking import Terms
-from extender.state.nodes import NodeInfo
 from extender.text import printable
 
-_BEST_SHOWN = 10
 _NAMES_SHOWN = 5
-_SOURCES = {
-    "pod": "the pod",
-    "template": "its template",
-    "namespace": "the Namespace {}",
-    "variable": "{}",
-    "default": "the default {}",
-}
-_RISKS = {
-    "missesFloor": "below floor",
-    "avoidsSpot": "avoids spot",
-    "beingEmptied": "being emptied",
-    "gathersOnSpot": "all on one",
-}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,16 +33,11 @@ def run(args: argparse.Namespace) -> int:
     if not pod.node and live_kinds != cluster.nodes.kinds:
         cluster.reclassify(live_kinds)  # It is placed now, whatever a rebalancer that is not on would prefer.
     found = explain(seen.inputs, pod)
-    nodes = [
-        _row(seen, pod, info, terms)
-        for place, (info, terms) in enumerate(found.ranked)
-        if place < _BEST_SHOWN or info.node.name == pod.node
-    ]
     adopted, policy = move_once_adopted(seen.inputs, pod), origins(seen.inputs, pod)
     if args.output == "text":
         _print_verdict(seen, pod, found, adopted)
         _print_policy(policy)
-        _print_nodes(pod, found, nodes)
+        _print_nodes(pod, found.order)
         print_basis(seen)
         return 0
     move, kept_by = found.move, found.node_kept_by
@@ -78,8 +57,8 @@ def run(args: argparse.Namespace) -> int:
             "onceAdopted": adopted and {"to": adopted.target, "reason": adopted.reason},
             "waits": seen.waits,
             "policy": {key: origin._asdict() for key, origin in policy.items()},
-            "nodes": nodes,
-            "ruledOut": [{"node": name, "reason": why} for name, why in found.ruled_out.items()],
+            "nodes": found.order.rows,
+            "ruledOut": [{"node": name, "reason": why} for name, why in found.order.ruled_out.items()],
             "settings": seen.inputs.settings.for_plans,
             "settingsFrom": seen.settings_from,
             "notes": seen.notes,
@@ -101,34 +80,6 @@ def _find(seen: Snapshot, wanted: str, namespace: str | None) -> Pod:
     nearest = sorted(pod.key for pod in namesakes)[:3] or difflib.get_close_matches(key, alike, 1)
     hint = f"; did you mean {' or '.join(nearest)}?" if nearest else " (pods that have finished are not read)"
     raise UserError(printable(f"pod {key} not found{hint}"))
-
-
-def _row(seen: Snapshot, pod: Pod, info: NodeInfo, terms: Terms) -> dict[str, Any]:
-    policy, node = seen.inputs.settings.policy, info.node
-    costs = {
-        "pool": policy.cost(price_rank=terms.price_rank),
-        "spread": policy.cost(on_node=terms.on_node),
-        "zone": policy.cost(in_zone=terms.in_zone),
-        "total": policy.cost(terms.price_rank, terms.on_node, terms.in_zone),
-    }
-    return {
-        "node": node.name,
-        "own": node.name == pod.node,
-        "pool": seen.inputs.cluster.nodes.kinds.pool_name(info.group.pool),
-        "spot": info.group.spot,
-        "lastResort": terms.last_resort,
-        "full": terms.full,
-        "health": info.health,
-        "beingEmptied": info.group.emptying,
-        "packs": info.group.packs,
-        "missesFloor": terms.misses_floor,
-        "avoidsSpot": terms.avoided_spot,
-        "gathersOnSpot": terms.gathers_on_spot,
-        "wishes": terms.node_preferences + terms.sibling_preferences + terms.pod_preferences + terms.taint_preferences,
-        "cost": {term: cost / policy.unit for term, cost in costs.items()},
-        "load": round(terms.load, 4),
-        "freeCpu": max(0, node.allocatable.cpu - info.cpu) / 1000,
-    }
 
 
 def _print_verdict(seen: Snapshot, pod: Pod, found: Explanation, adopted: Move | None) -> None:
@@ -165,15 +116,15 @@ def _print_verdict(seen: Snapshot, pod: Pod, found: Explanation, adopted: Move |
 
 
 def _print_policy(policy: dict[str, Origin]) -> None:
-    rows = [(key, value, _SOURCES[source].format(detail).strip()) for key, (value, source, detail) in policy.items()]
+    rows = [(key, origin.value, origin.where) for key, origin in policy.items()]
     say()
     table(("POLICY", "VALUE", "FROM"), rows)
 
 
-def _print_nodes(pod: Pod, found: Explanation, nodes: list[dict[str, Any]]) -> None:
-    if nodes:
+def _print_nodes(pod: Pod, order: NodeOrder) -> None:
+    if nodes := order.rows:
         say()
-        some = f" ({len(nodes)} of {len(found.ranked):,})" if len(nodes) < len(found.ranked) else ""
+        some = f" ({len(nodes)} of {order.ranked:,})" if len(nodes) < order.ranked else ""
         say(
             f"Best nodes first{some}, with the pod itself left out of every count{'; * is its own' if pod.node else ''}"
         )
@@ -182,9 +133,9 @@ def _print_nodes(pod: Pod, found: Explanation, nodes: list[dict[str, Any]]) -> N
             [
                 (
                     row["node"] + " *" * row["own"],
-                    row["pool"] + ", last resort" * row["lastResort"] + ", full" * row["full"],
-                    row["health"].replace("being emptied", "healthy"),  # The mark ranks among the rules of safety.
-                    ", ".join(words for key, words in _RISKS.items() if row[key]) or "ok",
+                    pool_of(row),
+                    health_of(row),
+                    safety_of(row),
                     row["wishes"],
                     *(f"{value:.10g}" for value in row["cost"].values()),
                     f"{row['load']:.0%}",
@@ -198,10 +149,7 @@ def _print_nodes(pod: Pod, found: Explanation, nodes: list[dict[str, Any]]) -> N
             say(
                 "  Under EVENKEEL_CONSOLIDATE=on the highest load wins among on-demand nodes, and the lowest elsewhere."
             )
-    by_reason: dict[str, list[str]] = {}
-    for name, why in found.ruled_out.items():
-        by_reason.setdefault(why, []).append(name)
-    if by_reason:
+    if by_reason := order.ruled_out_by_reason():
         say()
         say("Ruled out")
         for why, names in by_reason.items():

@@ -16,8 +16,9 @@ import uvloop
 
 from extender import __version__, logs, settings
 from extender.clock import Clock
+from extender.controller.history_keeper import HistoryKeeper
 from extender.controller.loop import Rebalancer, stand_aside
-from extender.controller.report import Status
+from extender.controller.status import Status
 from extender.kube.slim import import_without_models
 from extender.model import kinds
 from extender.pacing import Pacer, keep_collections_short
@@ -28,7 +29,7 @@ from extender.server.diagnosis import Diagnosis
 from extender.server.listener import listening
 from extender.server.placer import Placer
 from extender.server.probes import Probes
-from extender.server.status import StatusPage
+from extender.server.status import Sources, StatusPage
 from extender.server.suspects import watch_node_health
 from extender.server.tls import mutual_tls, webhook_tls
 from extender.server.verbs import Verbs
@@ -77,20 +78,11 @@ async def serve(chosen: Settings) -> None:
         reflectors = [Reflector(client, store, kind, pacer, chosen.watch_timeout) for kind in watched]
         freshness, diagnosis = Freshness(reflectors), Diagnosis(store, chosen)
         probes, status = Probes(store, freshness, diagnosis), Status()
-        page = StatusPage(
-            store,
-            chosen,
-            freshness=freshness,
-            diagnosis=diagnosis,
-            status=status,
-            pacer=pacer,
-            dead_tasks=probes.dead_tasks,
-        )
-        verbs = Verbs(Placer(store, chosen), freshness, diagnosis, Calls(pacer))
-        routes = verbs.routes() + probes.routes() + page.routes()
-
         scheduler = SchedulerLease(client, chosen.scheduler_lease) if chosen.scheduler_lease else None
         no_scheduler = scheduler.stale_reason if scheduler else lambda: None
+        page = StatusPage(Sources(store, chosen, freshness, diagnosis, status, probes.dead_tasks, scheduler), pacer)
+        verbs = Verbs(Placer(store, chosen), freshness, diagnosis, Calls(pacer))
+        routes = verbs.routes() + probes.routes() + page.routes()
 
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -136,6 +128,7 @@ async def serve(chosen: Settings) -> None:
                 clock=Clock(),
             )
             tasks |= {"rebalancer": rebalancer.run(), "pause": rebalancer.follow_pause(), "lease": elector.run()}
+            tasks["history"] = HistoryKeeper(actions, status.history, elector, Clock()).run()
         else:
             tasks["sweeper"] = stand_aside(actions, store, chosen, Clock())
         await stack.enter_async_context(supervised(tasks, probes.dead_tasks))

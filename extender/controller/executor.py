@@ -7,7 +7,7 @@ from itertools import count
 from msgspec import structs
 
 from extender.controller.node_tracker import NodeTracker
-from extender.controller.readiness import has_free_slot, is_due, may_begin
+from extender.controller.readiness import has_free_slot, may_begin, waits_for
 from extender.controller.snapshot import PlanningSnapshot
 from extender.controller.starter import MoveStarter
 from extender.model.fields import Record
@@ -88,7 +88,7 @@ class Executor:
             ahead.owners.add(owner.uid)
             if (rescue or (in_turn and owner.uid not in unavailable)) and place not in self._outdated:
                 workload = Workload.of(owner, inputs.cluster, inputs.catalog)
-                if is_due(inputs, structs.replace(planned, pod=pod), workload, self._snapshot.recovered_at):
+                if not waits_for(inputs, structs.replace(planned, pod=pod), workload, self._snapshot.recovered_at):
                     rechecks += 1
                     move = await pacer.result(self._still_right(queued, pod, ahead))
                     if move is None:
@@ -103,7 +103,7 @@ class Executor:
                 ahead.sources.add(pod.node)
 
     async def _start(self, move: Move, workload: Workload, queued: _Queued) -> bool:
-        if not is_due(self._inputs(), move, workload, self._snapshot.recovered_at):
+        if waits_for(self._inputs(), move, workload, self._snapshot.recovered_at):
             return False
         marked = [move.pod.node, *self._still_empty(queued.closes)] * queued.empties_node
         for name in marked:

@@ -10,11 +10,12 @@ from extender.clock import Clock
 from extender.controller.api import Api, Leadership
 from extender.controller.marks import Marks
 from extender.controller.pause import pause_reason
-from extender.controller.report import Reporter, Status
+from extender.controller.report import Reporter
 from extender.controller.snapshot import PlanningSnapshot
 from extender.controller.state import StateConfigMap
 from extender.controller.state_format import UnreadableState
 from extender.controller.state_reader import StateReader
+from extender.controller.status import Status
 from extender.controller.sweeper import Sweeper
 from extender.controller.term import Term
 from extender.errors import ApiError
@@ -46,7 +47,7 @@ class Rebalancer:
     ) -> None:
         self._api, self._store, self._settings, self._pacer = api, store, settings, pacer
         self._freshness, self._leadership, self._scheduler_stale_reason = freshness, leadership, scheduler_stale_reason
-        self._status, self._clock, self._reporter = status, clock, Reporter(api, status, clock)
+        self._status, self._clock, self._reporter = status, clock, Reporter(api, status, store.cluster.nodes, clock)
         self._reader = StateReader(api, clock)
         self._marks = Marks(self._reader, store.cluster.nodes, clock, enabled=settings.rebalance == "on")
         self._changed = asyncio.Event()

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 
 from extender.controller.marks import SPREADS_IN, Marks
-from extender.controller.node_phases import NodeObservation, NodeOutcome, advance_node
+from extender.controller.node_phases import NodeObservation, advance_node
 from extender.controller.report import Reporter
 from extender.controller.state import StateConfigMap
 from extender.planning.inputs import PlanInput
+from extender.planning.prices import price_of
 from extender.planning.state import NodePhase
 from extender.planning.verdicts import Motive, Plan
 from extender.planning.workload import Workload, is_occupied, workload_pods
@@ -34,7 +35,7 @@ class NodeTracker:
         self._marks.show(self._config_map.state)
         self._marked_at[name] = self._inputs().now
         note = f"its {len(workload_pods(info))} pod(s) will move, and new pods keep off it"
-        self._reporter.node(name, info.node.uid, NodeOutcome.STARTED, note)
+        self._reporter.emptying(info.node, price_of(info, inputs.settings), note)
 
     def is_known_everywhere(self, name: str) -> bool:
         """Whether every replica has had the time to learn of the node's mark."""

@@ -21,23 +21,31 @@ def may_begin(inputs: PlanInput) -> bool:
     return len(inputs.state.emptying()) < inputs.settings.max_moves
 
 
-def is_due(inputs: PlanInput, move: Move, workload: Workload, recovered_at: Mapping[str, float]) -> bool:
-    """`recovered_at` says by our own clock when nodes joined or became healthy."""
-    target = inputs.cluster.node_infos.get(move.target)
+def waits_for(inputs: PlanInput, move: Move, workload: Workload, recovered_at: Mapping[str, float]) -> str | None:
+    """None if the move is due. `recovered_at` says by our own clock when nodes joined or became healthy."""
+    target, settings = inputs.cluster.node_infos.get(move.target), inputs.settings
     if move.motive is Motive.RESCUE:
-        return move.pod.setback is not None and inputs.now - move.pod.setback.since >= inputs.settings.start_timeout
-    if target is None or move.pod.ready_since is None or workload.owner.uid in inputs.state.in_flight:
-        return False
-    if not inputs.settings.schedule.is_open(inputs.now):
-        return False
+        is_stuck = move.pod.setback and inputs.now - move.pod.setback.since >= settings.start_timeout
+        return None if is_stuck else "the pod's start timeout to pass"
+    if not settings.schedule.is_open(inputs.now):
+        return "the schedule to open"
+    if target is None:
+        return "the autoscaler to add its node"
+    if workload.owner.uid in inputs.state.in_flight:
+        return "its workload's move in flight"
+    if move.pod.ready_since is None:
+        return "the pod to be Ready"
     asks = inputs.state.regrowth and not inputs.state.regrowth.keeping_since
     if asks and move.motive in GAINS and 0 <= target.group.pool < inputs.cluster.nodes.on_demand:
-        return False  # A placeholder could take the room first.
-    settle = inputs.settings.settle_time
-    healthy_since = max(target.node.changed_at, recovered_at.get(move.target, 0.0))
-    if settle and inputs.now - max(healthy_since, move.pod.ready_since) < settle:
-        return False
-    return _has_proven_replicas(inputs, workload) and _can_take_another(inputs, move.target)
+        return "our placeholders to be bound"  # One of them could take the room first.
+    settle = settings.settle_time
+    if settle and inputs.now - max(target.node.changed_at, recovered_at.get(move.target, 0.0)) < settle:
+        return "its target to have been healthy for the settle time"
+    if settle and inputs.now - move.pod.ready_since < settle:
+        return "the pod to have been Ready for the settle time"
+    if not _has_proven_replicas(inputs, workload):
+        return "its workload's newest replicas to prove themselves"
+    return None if _can_take_another(inputs, move.target) else "the pods just moved to its target to prove themselves"
 
 
 def came_back_from(inputs: PlanInput, move: Move, workload: Workload) -> str | None:

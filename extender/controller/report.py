@@ -1,10 +1,8 @@
 """Tells people what the rebalancer does: Events, the log, metrics and the status page. It says each thing once."""
 
 import logging
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from extender import metrics
 from extender.clock import Clock
@@ -13,15 +11,19 @@ from extender.controller.node_phases import NodeOutcome, RegrowthOutcome
 from extender.controller.pause import BY_REQUEST
 from extender.controller.phases import Outcome
 from extender.controller.state_format import CONFIG_MAP
+from extender.controller.status import Planned, Status
 from extender.model.fields import Owner
+from extender.model.nodes import Node
 from extender.model.pods import Pod
 from extender.model.units import format_duration
 from extender.once import Once
 from extender.planning.backoff import MISSES_TO_STOP
 from extender.planning.inputs import PlanInput
-from extender.planning.state import HOUR, Backoff, InFlightMove
-from extender.planning.verdicts import Block, Move, Plan
+from extender.planning.prices import Price
+from extender.planning.state import HOUR, Backoff, InFlightMove, RebalancerState
+from extender.planning.verdicts import Block, Move
 from extender.planning.workload import Workload
+from extender.state.nodes import NodeIndex
 
 log = logging.getLogger(__name__)
 
@@ -49,38 +51,11 @@ _REGROWTH_EVENTS = {
 _NOT_NEWS = (Block.NOT_OURS, Block.NO_FIT, Block.NO_GAIN, Block.AVOIDS_SPOT, Block.REFUSED)
 
 
-class MoveEvent(NamedTuple):
-    """A line of the status page's recent moves."""
-
-    at: float
-    pod: str
-    source: str
-    target: str
-    outcome: str
-    note: str
-
-
-@dataclass
-class Status:
-    """What the status page shows. Only the leader has a plan."""
-
-    leading: bool = False
-    holder: str = ""
-    paused: dict[str, str] = field(default_factory=dict)
-    off_schedule: str | None = None
-    once_adopted: list[Move] = field(default_factory=list)  # In a dry run, the moves of pods that are not ours yet.
-    plan: Plan = field(default_factory=Plan)
-    planned_at: float = 0.0
-    in_flight: list[InFlightMove] = field(default_factory=list)
-    recent: deque[MoveEvent] = field(default_factory=lambda: deque(maxlen=50))  # Oldest first.
-    costs_pending: int = 0  # Deletion costs still to be written.
-
-
 class Reporter:
     """The one writer of the `Status`, but for who leads."""
 
-    def __init__(self, api: Api, status: Status, clock: Clock) -> None:
-        self._api, self._status, self._clock = api, status, clock
+    def __init__(self, api: Api, status: Status, nodes: NodeIndex, clock: Clock) -> None:
+        self._api, self._status, self._nodes, self._clock = api, status, nodes, clock
         self._told = Once()
         self._requested: dict[str, str] = {}  # The pause that someone has asked for, if any,
         self._announced: str | None = None  # and the last one of which we have made an Event.
@@ -98,7 +73,7 @@ class Reporter:
             note += f"; after {backoff.misses} misses it stops until the target or the template changes"
         elif backoff:
             note += f"; backing off for {format_duration(backoff.until - now)}"
-        self._status.recent.append(MoveEvent(now, pod, move.source, move.target, outcome.value, note))
+        self._status.history.note_move(move, workload, outcome, note, self._nodes, now)
         facts = {"pod": pod, "from": move.source, "to": move.target, "reason": note}
         log.log(logging.WARNING if bad else logging.INFO, f"move {outcome}", extra=facts)
         if outcome in _EVENTS:
@@ -111,7 +86,13 @@ class Reporter:
         log.warning("move reversed", extra={"workload": f"{namespace}/{workload.top.name}", "reason": note})
         self._api.event(namespace, workload.top, "MoveReversed", note, warning=True)
 
+    def emptying(self, node: Node, price: Price, note: str) -> None:
+        self._status.history.note_emptying(node.name, node.uid, price, self._clock.now())
+        self.node(node.name, node.uid, NodeOutcome.STARTED, note)
+
     def node(self, name: str, uid: str, outcome: NodeOutcome, note: str) -> None:
+        if outcome is NodeOutcome.REMOVED:
+            self._status.history.note_removal(uid, self._clock.now())
         bad = outcome in (NodeOutcome.DROPPED, NodeOutcome.NOT_REMOVED)
         metrics.NODES_EMPTIED.labels(outcome).inc()
         log.log(logging.WARNING if bad else logging.INFO, f"emptying: {outcome}", extra={"node": name, "reason": note})
@@ -126,12 +107,13 @@ class Reporter:
         metrics.NODES_ADDED.inc(len(names))
         self._of_regrowing("NodesAdded", f"the autoscaler has added {', '.join(names)}", config_map_uid, bad=False)
 
-    def progress(self, in_flight: list[InFlightMove], costs_pending: int) -> None:
-        self._status.in_flight, self._status.costs_pending = in_flight, costs_pending
-        metrics.MOVES_IN_FLIGHT.set(len(in_flight))
+    def progress(self, state: RebalancerState, costs_pending: int) -> None:
+        self._status.state, self._status.costs_pending = state, costs_pending
+        metrics.MOVES_IN_FLIGHT.set(len(state.in_flight))
 
-    def plan(self, plan: Plan, once_adopted: list[Move], inputs: PlanInput) -> Iterator[None]:
-        self._status.plan, self._status.once_adopted, self._status.planned_at = plan, once_adopted, inputs.now
+    def plan(self, planned: Planned, inputs: PlanInput) -> Iterator[None]:
+        self._status.planned = planned
+        plan, once_adopted = planned.plan, planned.adoption.moves if planned.adoption else []
         metrics.MOVES_ONCE_ADOPTED.set(len(once_adopted))
         metrics.MOVES_PLANNED.set(len(plan.moves))
         blocks: Counter[Block] = Counter()
@@ -175,9 +157,9 @@ class Reporter:
         return True
 
     def stand_by(self) -> None:
-        self._status.plan, self._status.once_adopted = Plan(), []
+        self._status.planned = None
         metrics.MOVES_ONCE_ADOPTED.set(0)
-        self.progress([], 0)
+        self.progress(RebalancerState(), 0)
         self.paused({})
         metrics.MOVES_PLANNED.set(0)
         metrics.BLOCKED_PODS.clear()

@@ -16,13 +16,15 @@ from extender.controller.snapshot import PlanningSnapshot
 from extender.controller.starter import MoveStarter
 from extender.controller.state import StateConfigMap
 from extender.controller.state_format import UnreadableState
+from extender.controller.status import Adoption, Planned
 from extender.controller.sweeper import Sweeper
 from extender.controller.tracker import Tracker
 from extender.pacing import Pacer
 from extender.planning.adoption import is_adopted, once_adopted
 from extender.planning.inputs import PlanInput
+from extender.planning.outlook import outlook
 from extender.planning.planner import Planner
-from extender.planning.verdicts import Move, Plan
+from extender.planning.verdicts import Plan
 from extender.settings import Settings
 
 _REREAD_AFTER = 30.0  # So that deleting the ConfigMap clears the back-offs of a running leader.
@@ -100,7 +102,7 @@ class Term:
             await self.costs.work(self._pacer)
         else:
             self._snapshot.touched.clear()
-        self._reporter.progress(list(config_map.state.in_flight.values()), len(self.costs.queue))
+        self._reporter.progress(config_map.state, len(self.costs.queue))
         return pauses | ({"scheduler": no_scheduler} if no_scheduler else {})
 
     def _inputs(self) -> PlanInput:
@@ -125,19 +127,22 @@ class Term:
         await self._pacer.run(self._executor.take(Plan()))  # Nothing starts meanwhile, and a long queue takes memory.
         planner = Planner(inputs, self._snapshot.content)
         await self._pacer.run(planner.steps())
-        adoption = await self._plan_adoption(inputs) if self._settings.rebalance == "dry-run" else []
+        after = await self._pacer.result(outlook(inputs, planner.plan))
+        adoption = await self._plan_adoption(inputs) if self._settings.rebalance == "dry-run" else None
         self._basis, self._planned_at = basis, self._clock.monotonic()
         self._plan_took = self._planned_at - began
         metrics.PLAN_DURATION.observe(self._plan_took)
         self._plan = planner.plan
         await self._pacer.run(self._executor.take(planner.plan))
-        await self._pacer.run(self._reporter.plan(planner.plan, adoption, inputs))
+        await self._pacer.run(self._reporter.plan(Planned(planner.plan, after, now, adoption), inputs))
         return True
 
-    async def _plan_adoption(self, inputs: PlanInput) -> list[Move]:
-        """The moves of the pods that are not ours yet, if they all were."""
+    async def _plan_adoption(self, inputs: PlanInput) -> Adoption | None:
         if (adopted := once_adopted(inputs)) is None:
-            return []
+            return None
         planner = Planner(adopted, self._snapshot.content)
         await self._pacer.run(planner.steps())
-        return [move async for move in self._pacer.paced(planner.plan.moves) if not is_adopted(inputs, move.pod)]
+        moves = [move async for move in self._pacer.paced(planner.plan.moves) if not is_adopted(inputs, move.pod)]
+        if not moves:
+            return None
+        return Adoption(moves, (await self._pacer.result(outlook(adopted, planner.plan))).savings.saved)

@@ -119,6 +119,10 @@ class SchedulerLease:
         metrics.SCHEDULER_HAS_LEADER.set_function(lambda: self.stale_reason() is None)
         metrics.REGISTRY.register(metrics.SCHEDULER_HAS_LEADER)
 
+    @property
+    def holder(self) -> str:
+        return self._seen.holder
+
     def stale_reason(self) -> str | None:
         if self._problem or not self._seen.held:
             return f"the scheduler's Lease {self._reference} is stale: {self._problem or 'nobody renews it'}"

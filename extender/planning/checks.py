@@ -21,6 +21,7 @@ class DisruptionChecks:
         self.planned: Counter[str] = Counter()  # Moves so far in this plan, by controller.
         self._inputs = inputs
         self._standing: dict[tuple[Shape, bool], Refusal | None] = {}
+        self._budgets: dict[Shape, Refusal | None] = {}
 
     def wants_surge(self, shape: Shape) -> bool:
         mode = self._inputs.settings.surge
@@ -57,6 +58,14 @@ class DisruptionChecks:
         return workload_backoff(inputs, workload, target, off_unhealthy=off_unhealthy) or node_backoff(
             inputs, target, off_unhealthy=off_unhealthy
         )
+
+    def budget_besides(self, shape: Shape, workload: Workload) -> str | None:
+        """For a pod that finds no room: the budget that would keep it even if it did."""
+        if workload.owner.uid in self._inputs.mid_move:
+            return None
+        if shape not in self._budgets:
+            self._budgets[shape] = budget_refusal(shape, self._inputs.catalog, surge=self.wants_surge(shape))
+        return refusal[1] if (refusal := self._budgets[shape]) else None
 
     def _standing_refusal(self, shape: Shape, workload: Workload, surging: bool) -> Refusal | None:
         """What no move in this plan can change."""

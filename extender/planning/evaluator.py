@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from extender.model.fields import shared
 from extender.model.pods import Pod, Shape
 from extender.planning import objections, surge
@@ -90,7 +92,7 @@ class MoveEvaluator:
         if fit.unknown:
             return Stay(pod, Block.FIT_UNKNOWN, f"fit cannot be established: {fit.unknown}")
         if forgone:
-            return self._nowhere(pod, model, ranking, fit, forgone, None)
+            return self._with_budget(self._nowhere(pod, model, ranking, fit, forgone, None))
         to_beat = None if broken_rule or consolidating else ranking.merit(source)
         target = self._landing(ranking, fit, workload, to_beat)
         surging, obstacle = self._checks.wants_surge(pod.shape), None
@@ -106,7 +108,9 @@ class MoveEvaluator:
                     obstacle = "its own anti-affinity or spread constraint leaves no place for a second copy"
             surging = obstacle is None
         if target is None:
-            return None if moves_only else self._nowhere(pod, model, ranking, fit, wanted, broken_rule)
+            return (
+                None if moves_only else self._with_budget(self._nowhere(pod, model, ranking, fit, wanted, broken_rule))
+            )
 
         name, own, there = target.node.name, ranking.terms(source), ranking.terms(target)
         before, after = ranking.grounds(source), ranking.grounds(target)
@@ -159,7 +163,8 @@ class MoveEvaluator:
             return verdict
         model = self.model(pod)[0]
         ranking, fit = Ranking(cluster, self.inputs.settings.policy, model), Fit(self.full_groups, model)
-        return Stay(pod, *objections.nowhere_cheaper(cluster, ranking, fit, model, consolidating=consolidating))
+        refusal = objections.nowhere_cheaper(cluster, ranking, fit, model, consolidating=consolidating)
+        return self._with_budget(Stay(pod, *refusal))
 
     def rescue(self, pod: Pod) -> Move | Stay:
         """The verdict on a pod that has never started, on a suspect node."""
@@ -233,6 +238,12 @@ class MoveEvaluator:
         own, there = ranking.terms(source), ranking.terms(wanted)
         loss = objections.loss(own, there, wanted) or (objections.FULL if there.full else "is no better")
         return Stay(pod, Block.NO_GAIN, f"{wanted.node.name} would be better, but {loss}", depends_on=depends_on)
+
+    def _with_budget(self, stay: Stay) -> Stay:
+        """Whoever reads that a pod finds no room may add a node, which would be in vain."""
+        workload = self.model(stay.pod)[1] if stay.block is Block.NO_FIT else None
+        budget = workload and self._checks.budget_besides(stay.pod.shape, workload)
+        return replace(stay, reason=f"{stay.reason}; besides, {budget}") if budget else stay
 
     def _forgone(
         self, ranking: Ranking, pod: Pod, source: NodeInfo, candidates: Candidates = healthy

@@ -1,6 +1,6 @@
 """What keeps each on-demand node that a plan does not empty."""
 
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from typing import NamedTuple
 
 from extender.planning.evaluator import MoveEvaluator
@@ -55,9 +55,11 @@ class KeptNode(NamedTuple):
     other_causes: list[str]
 
 
-def kept_nodes(inputs: PlanInput, plan: Plan, billed: Iterable[PricedNode]) -> list[KeptNode]:
+def kept_nodes(
+    inputs: PlanInput, plan: Plan, billed: Iterable[PricedNode]
+) -> Generator[None, None, dict[str, KeptNode]]:
     """Among the nodes that are billed after the plan. Call it with the plan carried out."""
-    cluster, evaluator, kept = inputs.cluster, MoveEvaluator(inputs), []
+    cluster, evaluator, kept = inputs.cluster, MoveEvaluator(inputs), {}
     for node in billed:
         info = cluster.node_infos[node.name]
         if info.group.pool != cluster.nodes.on_demand:
@@ -66,7 +68,9 @@ def kept_nodes(inputs: PlanInput, plan: Plan, billed: Iterable[PricedNode]) -> l
         stays = [stay for pod in pods if not pod.shape.rules.surge_record and (stay := evaluator.obstacle(pod))]
         by_cause = {_cause(stay): stay for stay in reversed(stays or [plan.kept.get(node.name) or _passed_over(info)])}
         cause, *others = sorted(by_cause, key=lambda cause: _HARDNESS.get(cause, len(_HARDNESS)))
-        kept.append(KeptNode(node, _VIRTUAL if info.group.virtual and not stays else cause, by_cause[cause], others))
+        shown = _VIRTUAL if info.group.virtual and not stays else cause
+        kept[node.name] = KeptNode(node, shown, by_cause[cause], others)
+        yield
     return kept
 
 

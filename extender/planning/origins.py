@@ -7,11 +7,25 @@ from extender.model.pods import Pod
 from extender.planning.evaluator import MoveEvaluator
 from extender.planning.inputs import PlanInput
 
+_SOURCES = {
+    "pod": "the pod",
+    "template": "its template",
+    "namespace": "the Namespace {}",
+    "variable": "{}",
+    "default": "the default {}",
+}
+
 
 class Origin(NamedTuple):
+    """An annotation's value for one pod."""
+
     value: str
     source: str  # `pod`, `template`, `namespace`, `variable` or `default`.
     detail: str = ""  # The Namespace, the variable, or why this is the default.
+
+    @property
+    def where(self) -> str:
+        return _SOURCES[self.source].format(self.detail).strip()
 
 
 def origins(inputs: PlanInput, pod: Pod) -> dict[str, Origin]:

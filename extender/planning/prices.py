@@ -26,6 +26,14 @@ class Price(NamedTuple):
         return round(self.hourly * HOURS_A_MONTH, 2)
 
 
+def hourly(price: Price) -> str:
+    return f"{'~' * price.estimated}{price.hourly:z,.3f}"
+
+
+def monthly(price: Price) -> str:
+    return f"{'~' * price.estimated}{price.monthly:z,.2f}"
+
+
 def price_of(info: NodeInfo, settings: Settings) -> Price:
     node, rows = info.node, _capacity_types(info, settings)
     if node.price is not None:

@@ -2,22 +2,9 @@
 
 from typing import NamedTuple
 
-from extender.model.pods import Pod
 from extender.planning.inputs import PlanInput
 from extender.planning.prices import is_node_bound
-from extender.planning.workload import Workload
-
-
-class WorkloadName(NamedTuple):
-    """What its user calls a workload. A bare pod is one of the kind Pod."""
-
-    namespace: str
-    name: str
-    kind: str
-
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
+from extender.planning.workload import WorkloadName, workload_name
 
 
 class Risk(NamedTuple):
@@ -29,14 +16,6 @@ class Risk(NamedTuple):
     in_one_zone: list[WorkloadName]  # and so are these. A node with no zone label is in no zone.
 
 
-def workload_name(inputs: PlanInput, pod: Pod) -> WorkloadName:
-    shape = pod.shape
-    if shape.owner is None:
-        return WorkloadName(shape.namespace, pod.name, "Pod")
-    top = Workload.of(shape.owner, inputs.cluster, inputs.catalog).top
-    return WorkloadName(shape.namespace, top.name, top.kind)
-
-
 def risk(inputs: PlanInput, namespace: str | None = None) -> Risk:
     """In one namespace, or in all."""
     cluster = inputs.cluster
@@ -45,7 +24,7 @@ def risk(inputs: PlanInput, namespace: str | None = None) -> Risk:
         shape = next(iter(replicas.shapes))
         runs_on = replicas.by_node and not (is_node_bound(shape) or shape.is_owned_by("Job"))
         if runs_on and namespace in (None, shape.namespace):
-            nodes = placed.setdefault(workload_name(inputs, next(iter(cluster.pods_shaped(shape)))), [])
+            nodes = placed.setdefault(workload_name(next(iter(cluster.pods_shaped(shape))), inputs.catalog), [])
             for node, count in replicas.by_node.items():
                 nodes += [node] * count
     found = Risk(len(placed), [], [], [])

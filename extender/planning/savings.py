@@ -1,12 +1,11 @@
 """The bill, and what a plan does to it. Money is saved only when a whole node goes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Generator, Iterable
 from typing import NamedTuple
 
 from extender.model.nodes import INSTANCE_TYPE
 from extender.planning.inputs import PlanInput
 from extender.planning.prices import Price, is_billed, price_of, total
-from extender.planning.simulation import carried_out
 from extender.planning.verdicts import Plan
 from extender.planning.workload import workload_pods
 from extender.settings import Settings
@@ -46,6 +45,7 @@ class Savings(NamedTuple):
     after: Bill
     new: frozenset[str]  # The nodes that an autoscaler has yet to add. Their names are made up.
     idle: list[PricedNode]  # Empty before and after, and so in neither bill.
+    saved: Price
 
     @property
     def removed(self) -> list[PricedNode]:
@@ -56,30 +56,22 @@ class Savings(NamedTuple):
         """The new nodes, and the empty ones that the plan puts to use."""
         return [node for name, node in self.after.nodes.items() if name not in self.before.nodes]
 
-    @property
-    def saved(self) -> Price:
-        return saving(self.before, self.after)
+
+def bill(cluster: Cluster, settings: Settings) -> Generator[None, None, Bill]:
+    return _bill(cluster, settings, is_billed)
 
 
-def bill(cluster: Cluster, settings: Settings) -> Bill:
-    return _bill(cluster, settings, filter(is_billed, cluster.node_infos.values()))
+def savings_since(before: Bill, inputs: PlanInput, plan: Plan) -> Generator[None, None, Savings]:
+    """Call it with the plan carried out."""
+    cluster, settings, new = inputs.cluster, inputs.settings, frozenset(node.name for node in plan.added)
+    after = yield from _bill(cluster, settings, lambda info: is_billed(info) and not _is_vacated(info))
 
+    def is_idle(info: NodeInfo) -> bool:
+        name = info.node.name
+        return not (name in before.nodes or name in after.nodes or name in new or info.node.virtual)
 
-def savings(inputs: PlanInput, plan: Plan) -> Savings:
-    before = bill(inputs.cluster, inputs.settings)
-    with carried_out(inputs, plan):
-        return savings_since(before, inputs, plan)
-
-
-def savings_since(before: Bill, inputs: PlanInput, plan: Plan) -> Savings:
-    """For a caller that has the plan carried out already."""
-    cluster, settings = inputs.cluster, inputs.settings
-    infos = cluster.node_infos.values()
-    after = _bill(cluster, settings, (info for info in infos if is_billed(info) and not _is_vacated(info)))
-    billed = before.nodes.keys() | after.nodes.keys()
-    new = frozenset(node.name for node in plan.added)
-    idle = (info for info in infos if not (info.node.name in billed or info.node.name in new or info.node.virtual))
-    return Savings(before, after, new, list(_bill(cluster, settings, idle).nodes.values()))
+    idle = yield from _bill(cluster, settings, is_idle)
+    return Savings(before, after, new, list(idle.nodes.values()), saving(before, after))
 
 
 def saving(dearer: Bill, cheaper: Bill) -> Price:
@@ -92,11 +84,13 @@ def cost_of(nodes: Iterable[PricedNode]) -> Price:
     return total(node.price for node in nodes)
 
 
-def _bill(cluster: Cluster, settings: Settings, infos: Iterable[NodeInfo]) -> Bill:
+def _bill(cluster: Cluster, settings: Settings, counts: Callable[[NodeInfo], bool]) -> Generator[None, None, Bill]:
     pool_name, nodes = cluster.nodes.kinds.pool_name, {}
-    for info in sorted(infos, key=lambda info: info.node.name):
-        name, instance_type = info.node.name, info.node.labels.get(INSTANCE_TYPE, "")
-        nodes[name] = PricedNode(name, pool_name(info.group.pool), instance_type, price_of(info, settings))
+    for name in sorted(cluster.node_infos):
+        if counts(info := cluster.node_infos[name]):
+            instance_type = info.node.labels.get(INSTANCE_TYPE, "")
+            nodes[name] = PricedNode(name, pool_name(info.group.pool), instance_type, price_of(info, settings))
+        yield
     return Bill(nodes)
 
 

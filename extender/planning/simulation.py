@@ -52,6 +52,12 @@ class Simulation:
             self.put(replace(move.replacement, ready_since=ready_since, setback=None, restarts=0))
         self.mark(command.empties + command.closes)
 
+    def carry_out_all(self, inputs: PlanInput, plan: Plan) -> Steps:
+        self.resume(inputs)
+        for command in plan.commands:
+            self.carry_out(command, inputs.now)
+            yield
+
     def resume(self, inputs: PlanInput) -> None:
         """Takes for granted what the rebalancer has begun."""
         self.mark(sorted(inputs.state.marked(inputs.now)))
@@ -94,7 +100,5 @@ class Simulation:
 def carried_out(inputs: PlanInput, plan: Plan) -> Iterator[Cluster]:
     """The cluster as it would be after the plan, for as long as the block runs."""
     with Simulation(inputs.cluster) as simulation:
-        simulation.resume(inputs)
-        for command in plan.commands:
-            simulation.carry_out(command, inputs.now)
+        finish(simulation.carry_out_all(inputs, plan))
         yield inputs.cluster

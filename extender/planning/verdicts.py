@@ -1,13 +1,16 @@
 """What the planner decides: about a pod, and about the cluster."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import TypeVar
 
 from extender.model.fields import Record
 from extender.model.nodes import Node
 from extender.model.pods import Pod, Shape
 from extender.state.nodes import NodeGroup
+
+_T = TypeVar("_T")
 
 
 class Motive(StrEnum):
@@ -137,6 +140,11 @@ Refusal = tuple[Block, str]
 Steps = Generator[None, None, None]  # Long work, which can be interrupted wherever it yields.
 
 
-def finish(steps: Iterable[None]) -> None:
-    for _ in steps:
-        pass
+def finish(steps: Generator[None, None, _T]) -> _T:
+    """Takes all the steps at once, and gives what they return."""
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        result: _T = end.value
+        return result

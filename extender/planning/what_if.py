@@ -45,11 +45,12 @@ def what_if(inputs: PlanInput, changes: Changes) -> Generator[None, None, WhatIf
     try:
         if settings.node_kinds != kinds:
             cluster.reclassify(settings.node_kinds)
-        before, planner = bill(cluster, settings), Planner(inputs)
+        before, planner = (yield from bill(cluster, settings)), Planner(inputs)
         with closing(planner.steps()) as steps:
             yield from steps
         with carried_out(inputs, planner.plan):
-            return WhatIf(savings_since(before, inputs, planner.plan), len(planner.plan.moves), risk(inputs))
+            savings = yield from savings_since(before, inputs, planner.plan)
+            return WhatIf(savings, len(planner.plan.moves), risk(inputs))
     finally:
         if cluster.nodes.kinds != kinds:
             cluster.reclassify(kinds)

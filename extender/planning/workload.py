@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from extender.model import kinds
 from extender.model.fields import Owner
-from extender.model.pods import REVISION_HASH, Pod, Shape
+from extender.model.pods import REVISION_HASH, TEMPLATE_HASH, Pod, Shape
 from extender.model.workloads import Controller, Template
 from extender.planning.verdicts import Block, Refusal
 from extender.state.catalog import Catalog
@@ -82,6 +82,32 @@ class Workload(NamedTuple):
         if not ready == len(pods) == self.replicas:
             return Block.NOT_READY, f"not all replicas are Ready: {ready} of {len(pods)}, with {self.replicas} wanted"
         return None
+
+
+class WorkloadName(NamedTuple):
+    """What its user calls a workload. A bare pod is one of the kind Pod."""
+
+    namespace: str
+    name: str
+    kind: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+def workload_name(pod: Pod, catalog: Catalog) -> WorkloadName:
+    """Where Deployments are not watched, a ReplicaSet's name tells which one it belongs to."""
+    shape = pod.shape
+    if shape.owner is None:
+        return WorkloadName(shape.namespace, pod.name, "Pod")
+    controller = catalog.controller(shape.owner)
+    if parent := controller and catalog.controller(controller.owner):
+        return WorkloadName(shape.namespace, parent.name, parent.kind)
+    suffix = f"-{shape.labels.get(TEMPLATE_HASH)}"
+    if kinds.DEPLOYMENT not in catalog.known and shape.owner.kind == "ReplicaSet" and shape.owner.name.endswith(suffix):
+        return WorkloadName(shape.namespace, shape.owner.name.removesuffix(suffix), "Deployment")
+    return WorkloadName(shape.namespace, shape.owner.name, shape.owner.kind)
 
 
 def is_serving(pod: Pod, cluster: Cluster) -> bool:

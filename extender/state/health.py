@@ -10,7 +10,7 @@ failures of pods that are gone, and the waits, are remembered. Times are seconds
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 
 from extender.model.pods import Pod
@@ -85,7 +85,7 @@ class NodeHealth:
                 if not failure.present:
                     del self._failures[uid]
 
-    def review(self, now: float, start_timeout: float) -> Iterator[None]:
+    def review(self, now: float, start_timeout: float) -> Generator[None, None, None]:
         """Weighs the evidence again, in steps between which the cluster may change."""
         if not self._cluster.nodes.kinds.problems:
             self._failures.clear()

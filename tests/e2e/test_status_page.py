@@ -1,25 +1,34 @@
-"""The status page in Chromium."""
+"""The status page in Chromium, on a real cluster of 100 nodes and 120 workloads."""
+
+import re
 
 import pytest
 from playwright.async_api import expect
 
 from extender.sandbox import objects
 from extender.sandbox.kubelet import NEVER
-from extender.sandbox.objects import deployment, node
+from extender.sandbox.objects import deployment, name_of, node
+from extender.sandbox.processes import free_port
+from tests.server.pages import lead
 from tests.server.rig import Service, replica
+from tests.support import estate
 from tests.support.browser import chromium
 
 SECRET = "pod-secret"
 MARKUP = "<img src=x onerror=alert(1)></table><script>alert(2)</script>\"'{{7*7}}"
+SLOW_PLANS = {"rebalance_interval": "500ms"}
+OFF_SCREEN = """[...document.querySelectorAll("main *")]
+    .filter((each) => each.getBoundingClientRect().right > innerWidth || each.scrollWidth > each.clientWidth + 1)
+    .map((each) => each.outerHTML.slice(0, 200))"""
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
 async def page():
     """Its clock can be wound on. `complaints` has its errors, policy violations among them; `fetched` its requests."""
     async with chromium() as browser:
-        page = await browser.new_page()
+        page = await browser.new_page(viewport={"width": 1400, "height": 900})
         page.complaints, page.fetched = [], set()
         page.on("console", lambda message: page.complaints.append(message.text))
         page.on("pageerror", lambda error: page.complaints.append(str(error)))
@@ -28,68 +37,200 @@ async def page():
         yield page
 
 
-async def test_it_follows_a_real_cluster_without_being_reloaded(cluster, page):
-    await cluster.add(node("d1", 8, zone="a"))
-    evenkeel = await cluster.rebalance(deletion_cost="on", log_level="debug")
-    await cluster.deploy("web", 2)
-    await cluster.deploy("lonely", 1, containers=[{"name": "a", "image": "a", "env": [{"name": "A", "value": SECRET}]}])
-    await cluster.add(deployment("solo", 1, annotations={"evenkeel/rebalance": "surge"}))
-    await cluster.ready("solo", 1)
-    (solo,) = await cluster.pods("solo")
-    await page.goto(evenkeel.url)
-    await expect(page.locator("#summary")).to_contain_text("This replica leads")
-    await expect(page.locator("#summary")).to_contain_text("Called")
-    await expect(page.locator("#notices")).to_contain_text("no node matches a cheap pool")
-    await expect(page.locator("#settings .changed", has_text="EVENKEEL_DELETION_COST")).to_contain_text("on")
+def rows(page, section):
+    return page.locator(f"#{section} tbody tr")
 
-    cluster.kubelet.delay("solo", ready=NEVER)
-    await cluster.add(node("s1", cheap=True, zone="a"), node("s2", cheap=True, zone="b"))
-    await cluster.evicted(2)
-    await cluster.ready("web", 2)
-    await page.clock.fast_forward(3000)
-    web = page.locator("#replicas tr", has_text="default/web")
-    await expect(web.locator(".cell")).to_have_text(["1", "1", ""])
-    await expect(page.locator("#replicas .node")).to_have_text(["s1", "s2", "d1"])
-    await expect(page.locator("#moves tr", has_text="in flight")).to_contain_text([f"{objects.name_of(solo)} surge"])
-    await expect(page.locator("#moves tr", has_text="landed")).to_have_count(2)
-    await expect(page.locator("#stays tr", has_text="default/lonely")).to_contain_text("single replica is an outage")
-    await expect(page.locator("#costs tr", has_text="default/web")).to_contain_text("2 of 2")
-    await expect(page.locator("#notices")).to_be_hidden()
-    assert (page.complaints, page.fetched) == ([], {f"{evenkeel.url}/"})
+
+async def follow(page, name, within="body"):
+    async with page.expect_navigation():
+        await page.locator(within).get_by_role("link", name=name, exact=isinstance(name, str)).first.click()
+
+
+async def on_all_pages(page, section, column):
+    found = await rows(page, section).locator(column).all_inner_texts()
+    while await page.get_by_role("link", name="Next").count():
+        await follow(page, "Next")
+        found += await rows(page, section).locator(column).all_inner_texts()
+    return found
+
+
+async def test_it_says_what_can_be_saved_and_why_everything_is_where_it_is(cluster, page):
+    await estate.build(cluster)
+    await cluster.deploy("own", 0, containers=[{"name": "a", "image": "a", "env": [{"name": "A", "value": SECRET}]}])
+    evenkeel = await cluster.rebalance(rebalance="dry-run", log_level="debug", **SLOW_PLANS)
+    await cluster.passes()
+    plan = await cluster.plan()
+    await page.goto(evenkeel.url)
+
+    before, after = (plan[when]["hourlyCost"] for when in ("before", "after"))
+    await expect(page.locator("#cost strong")).to_have_text(f"{730 * before:,.2f}")
+    await expect(page.locator("#saving strong")).to_have_text(f"{730 * (before - after):,.2f}")
+    await expect(rows(page, "pools").first).to_contain_text(f"{estate.SPOT_LABEL} in (true)")
+    pods = len(await cluster.pods()) - len(await cluster.pods("node-exporter"))
+    await expect(page.locator("#share")).to_contain_text(f"of {pods} pods")
+    await expect(page.locator("#moves h2")).to_contain_text(f"{len(plan['moves'])} in flight or planned")
+
+    await follow(page, "All 100 nodes")
+    assert sorted(await on_all_pages(page, "nodes", "td:first-child a")) == sorted(estate.ON_DEMAND + estate.SPOT)
+    await follow(page, "Memory", "#nodes")
+    await expect(rows(page, "nodes").first).to_contain_text(re.compile(f"{estate.FULL_OF_MEMORY}.*97%.*bare pod", re.S))
+    await page.get_by_label("Filter").fill("state:idle default-pool")
+    await expect(rows(page, "nodes")).to_have_count(len(estate.IDLE))
+    assert sorted(await on_all_pages(page, "nodes", "td:first-child a")) == sorted(estate.IDLE)
+
+    await page.goto(f"{evenkeel.url}/?view=workloads")
+    assert len(set(await on_all_pages(page, "workloads", "td:first-child a"))) == estate.WORKLOADS
+    await _each_names_its_own_reason(page, evenkeel)
+    await expect(rows(page, "workload").first).to_contain_text("(PDB) reports allows no disruption")
+
+    await page.goto(evenkeel.url)
+    (wanted, *_) = await cluster.pods("ledger")
+    for text, names in {
+        "workload:shop/web": ["shop/web"],
+        "billing web": ["billing/web", "billing/web-admin"],
+        name_of(wanted): ["shop/ledger"],
+    }.items():
+        await page.get_by_label("Filter").fill(text)
+        await expect(page.locator("#workloads h2")).to_contain_text(f"{len(names)} that match")
+        for name in names:
+            await expect(rows(page, "workloads").get_by_role("link", name=name, exact=True)).to_be_visible()
+    in_zone = {name_of(each) for each in await cluster.api.list("nodes", labels=f"{objects.ZONE}={estate.ZONES[0]}")}
+    await page.get_by_label("Filter").fill(f"pool:cheap-0 zone:{estate.ZONES[0]}")
+    touching = sum(not in_zone.isdisjoint((move["from"], move["to"])) for move in plan["moves"])
+    await expect(page.locator("#moves h2")).to_contain_text(f" {touching} in flight or planned")
+
+    for width in (400, 1100, 1400):
+        await page.set_viewport_size({"width": width, "height": 800})
+        for query in ("", "view=nodes&q=kept", "view=workloads&q=shop", "view=settings", "workload=shop/reports"):
+            await page.goto(f"{evenkeel.url}/?{query}")
+            assert await page.evaluate(OFF_SCREEN) == [], (width, query)
+    assert page.complaints == [] and all(url.startswith(f"{evenkeel.url}/") for url in page.fetched)
     shown = await page.content() + evenkeel.log()
     assert SECRET not in shown and cluster.plane.credentials.admin_token not in shown
 
-    await expect(page.locator("#offline")).to_be_hidden()
-    evenkeel.kill()
-    await page.clock.fast_forward(3000)
+    await evenkeel.stop()
+    await _each_names_its_own_reason(page, await cluster.serve(rebalance="off"))
+
+
+async def _each_names_its_own_reason(page, evenkeel):
+    for app, reason in {
+        "payments": "min-on-demand floor of 2",
+        "ledger": "preferred node affinity",
+        "postgres": "StatefulSet",
+        "reports": "has no room",
+    }.items():
+        await page.goto(f"{evenkeel.url}/?q={app}")
+        await follow(page, f"shop/{app}", "#workloads")
+        await expect(rows(page, "workload").first).to_contain_text(reason)
+        await expect(rows(page, "ranking").filter(has_text="its own")).to_have_count(1)
+
+
+async def test_it_follows_moves_across_a_restart_and_says_when_something_is_wrong(cluster, page):
+    await estate.build(cluster)
+    settings = {"rebalance_namespaces": "mobile", "max_moves": 2, "start_timeout": "1s", **SLOW_PLANS}
+    cluster.kubelet.delay("*", ready=NEVER)
+    evenkeel = await cluster.rebalance(**settings | {"start_timeout": "1h"})
+    await page.goto(evenkeel.url)
+    await expect(rows(page, "moves").filter(has_text="the replacement to be Ready")).to_have_count(2)
+    await expect(rows(page, "moves").nth(2)).to_contain_text("planned")
+    first = await rows(page, "moves").first.locator("td").nth(1).inner_text()
+
+    await evenkeel.stop()
+    evenkeel = await cluster.rebalance(**settings | {"start_timeout": "1h"})
+    cluster.kubelet.delay("*", ready=0)
+    await cluster.evicted(8)
+    assert (await cluster.command("pause")).returncode == 0
+    await cluster.quiet()
+    await expect(page.locator("#rebalancer")).to_contain_text("Paused")
+    await expect(rows(page, "moves").first).to_contain_text("the pause to end")
+
+    await evenkeel.stop()
+    evenkeel = await cluster.rebalance(**settings)
+    await page.goto(f"{evenkeel.url}/?view=history")
+    await expect(rows(page, "history")).to_have_count(len(cluster.recorder.evictions))
+    await expect(rows(page, "history").filter(has_text=first)).to_contain_text(re.compile("landed.*cheaper pool", re.S))
+
+    standby = await cluster.rebalance(port=free_port(), **settings)
+    await page.goto(standby.url)
+    await expect(page.locator("#rebalancer")).to_contain_text("Standby")
+    await expect(page.locator("#notices")).to_contain_text(f"listens on {evenkeel.url.removeprefix('http://')}")
+    await expect(page.locator("main")).not_to_contain_text("never called")
+
+    await page.goto(evenkeel.url)
+    broken, well = estate.SPOT[:2]
+    cluster.kubelet.fail(broken)
+    await cluster.add(
+        objects.daemon_set("probe", cpu="1m", affinity=objects.require_nodes(objects.HOSTNAME, broken, well))
+    )
+    await expect(page.locator("#notices")).to_contain_text(f"{broken} says that it is Ready, but")
+    await expect(rows(page, "nodes").first).to_contain_text(f"{broken} suspect")
+
+    await cluster.deploy("before", 1, cpu="1m")
+    await expect(page.locator("#scheduler")).to_have_class("card good")
+    cluster.plane.scheduler.kill()
+    await cluster.add(deployment("after", 2))
+    await expect(page.locator("#scheduler")).to_contain_text("Not scheduling")
+    await expect(page.locator("#scheduler")).not_to_have_class("card good")
+
+    await page.reload()
+    await page.clock.pause_at(await page.evaluate("Date.now() / 1000") + 1)
+    evenkeel.freeze()
+    await page.clock.run_for(8000)
     await expect(page.locator("#offline")).to_be_visible()
+    evenkeel.thaw()
+    await page.clock.resume()
+    await expect(page.locator("#offline")).to_be_hidden()
+
+
+async def test_a_refresh_keeps_the_focus_and_the_selection_and_goes_on(page):
+    service = Service().add(node("d1", 64), *(replica(app, "d1") for app in ("b", "b", "c", "c", "c", "d")))
+    async with service.listen():
+        await page.goto(f"{service.url}/?view=workloads")
+        await page.keyboard.press("Tab")
+        await expect(page.get_by_role("link", name="Skip to workloads")).to_be_in_viewport()
+        await page.keyboard.press("Enter")
+        await page.keyboard.press("Tab")
+        await expect(page.get_by_role("link", name="Workload", exact=True)).to_be_focused()
+
+        names = rows(page, "workloads").locator("td:first-child")
+        for added, order in (("aaaa", "acbd"), ("dddd", "dacb"), ("bbbb", "bdac"), ("ccccaaaaaaa", "acbd")):
+            await page.get_by_role("link", name="default/b").focus()
+            await page.evaluate("(link) => getSelection().selectAllChildren(link)", await _link(page, "default/d"))
+            service.add(*(replica(app, "d1") for app in added))
+            await page.clock.fast_forward(3000)
+            await expect(names).to_have_text([f"default/{app}" for app in order])
+            await expect(page.get_by_role("link", name="default/b")).to_be_focused()
+            assert await page.evaluate("getSelection().toString()") == "default/d"
+        assert page.complaints == []
+
+
+async def _link(page, name):
+    return await page.get_by_role("link", name=name).element_handle()
 
 
 async def test_names_stay_text_and_the_filter_finds_one_node_of_five_thousand(page):
-    service = Service().add(*(node(f"node-{n:04}", cheap=n % 2, zone=f"zone-{n % 3}") for n in range(5000)))
+    service = Service(rebalance="dry-run")
+    service.add(*(node(f"node-{n:04}", cheap=n % 2, zone=f"zone-{n % 3}") for n in range(5000)))
     service.add(*(replica(f"app{n}", f"node-{n:04}") for n in range(1000)), replica("wanted", "node-4321"))
     service.add(node(MARKUP, zone=MARKUP), *(replica(MARKUP, MARKUP, annotations={"evenkeel/x": MARKUP}) for _ in "12"))
-    async with service.listen():
+    async with lead(service).listen():
         await page.goto(service.url)
-        await expect(page.locator("#summary")).to_contain_text("5,001 nodes, 1,003 pods")
-        assert await page.locator("*").count() < 4000
-        await expect(page.locator("#replicas")).not_to_contain_text("wanted")
-
-        await page.locator("#replicas .node", has_text=MARKUP).get_by_role("link").click()
-        await expect(page.get_by_label("Filter")).to_have_value(MARKUP.lower())
-        await expect(page.locator("#replicas tbody th")).to_have_text([f"default/{MARKUP}-5d4f"])
-        assert (await page.locator("img").count(), await page.locator("script").count()) == (0, 1)
+        await expect(page.locator("#cache")).to_contain_text("5,001 nodes, 1,003 pods")
+        assert await page.locator("*").count() < 2000
+        await expect(page.locator("main")).not_to_contain_text("wanted")
 
         await page.get_by_label("Filter").fill("NODE-4321")
-        await expect(page.locator("#replicas tbody th")).to_have_text(["default/wanted-5d4f"])
+        await expect(rows(page, "workloads").locator("td:first-child")).to_have_text(["default/wanted"])
         await expect(page.get_by_label("Filter")).to_be_focused()
         assert page.url.endswith("/?q=NODE-4321")
 
-        await page.set_viewport_size({"width": 390, "height": 800})
-        assert await page.evaluate("document.documentElement.scrollWidth") == 390
+        await page.get_by_label("Filter").fill("onerror")
+        await follow(page, f"default/{MARKUP}", "#workloads")
+        await expect(rows(page, "workload")).to_have_count(2)
+        assert (await page.locator("img").count(), await page.locator("script").count()) == (0, 1)
         assert page.complaints == []
 
         # Were markup ever to get through, the policy would still keep it from running.
         with pytest.raises(Exception, match=r"Trusted|Content Security Policy"):
             await page.add_script_tag(content="document.title = 'taken'")
-        assert await page.title() == "Evenkeel"
+        assert await page.title() == f"default/{MARKUP} - Evenkeel"

@@ -50,9 +50,7 @@ async def test_a_dry_run_shows_what_adoption_would_bring_and_marks_it(cluster, r
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["1.29", "1.34"])
-async def test_a_label_lets_running_pods_move_and_its_removal_stops_that(
-    no_control_plane, tools, monkeypatch, version
-):
+async def test_a_label_lets_running_pods_move_and_its_removal_stops_that(no_control_plane, tools, monkeypatch, version):
     async with opt_in.own_release(tools, monkeypatch, version) as release:
         cluster = release.box
         await overflowed(cluster, shop=6, other=2)

@@ -13,6 +13,7 @@ from tests.install.chart import NAMESPACE
 from tests.install.release import QUICK, Release
 
 EVICT, PATCH = ("create", "pods/eviction"), ("patch", "pods")
+MOVING = {EVICT, ("update", "configmaps evenkeel-history")}
 SURGE = {PATCH, ("delete", "pods"), ("update", "replicasets/finalizers")}
 ALWAYS = {("create", "configmaps"), ("update", "configmaps evenkeel-state")}
 LEADING = {("create", "leases"), ("update", "leases evenkeel-rebalancer"), ("create", "events")}
@@ -35,9 +36,9 @@ def grants(rendered):
         ("off", "annotated", "off", ALWAYS),
         ("off", "on", "off", ALWAYS),
         ("dry-run", "on", "off", ALWAYS | LEADING),
-        ("on", "off", "off", ALWAYS | LEADING | {EVICT}),
-        ("on", "annotated", "off", ALWAYS | LEADING | SURGE | {EVICT}),
-        ("on", "on", "off", ALWAYS | LEADING | SURGE | {EVICT}),
+        ("on", "off", "off", ALWAYS | LEADING | MOVING),
+        ("on", "annotated", "off", ALWAYS | LEADING | SURGE | MOVING),
+        ("on", "on", "off", ALWAYS | LEADING | SURGE | MOVING),
         ("off", "off", "on", ALWAYS | LEADING | {PATCH}),
         ("dry-run", "off", "on", ALWAYS | LEADING | {PATCH}),
     ],

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import aiohttp
 
 from extender import settings
-from extender.controller.report import Status
+from extender.controller.status import Status
 from extender.model import kinds
 from extender.pacing import Pacer
 from extender.sandbox import objects
@@ -17,7 +17,7 @@ from extender.server.diagnosis import Diagnosis
 from extender.server.listener import listening
 from extender.server.placer import Placer
 from extender.server.probes import Probes
-from extender.server.status import StatusPage
+from extender.server.status import Sources, StatusPage
 from extender.server.verbs import Verbs
 from extender.settings import Address
 from extender.state.freshness import Freshness
@@ -60,15 +60,10 @@ class Service:
         self.probes = Probes(self.store, freshness, self.diagnosis)
         self.calls = Calls(self.pacer)
         self.verbs = Verbs(Placer(self.store, self.settings), freshness, self.diagnosis, self.calls)
-        self.page = StatusPage(
-            self.store,
-            self.settings,
-            freshness=freshness,
-            diagnosis=self.diagnosis,
-            status=self.status,
-            pacer=self.pacer,
-            dead_tasks=self.probes.dead_tasks,
+        self.sources = Sources(
+            self.store, self.settings, freshness, self.diagnosis, self.status, self.probes.dead_tasks
         )
+        self.page = StatusPage(self.sources, self.pacer)
 
     def add(self, *items):
         for item in items:

@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import suppress
 
 from extender.controller.loop import Rebalancer
-from extender.controller.report import Status
+from extender.controller.status import Status
 from extender.model import kinds
 from extender.model.pods import parse_pod
 from extender.model.schema import BadObject

@@ -157,7 +157,7 @@ def test_an_empty_on_demand_node_does_not_draw_the_pods_that_are_consolidated():
 
 
 def reasons(sim):
-    plan = sim.evenkeel.replica.status.plan
+    plan = sim.evenkeel.replica.status.planned.plan
     return " ".join(stay.reason for stay in (*plan.stays, *plan.kept.values()))
 
 

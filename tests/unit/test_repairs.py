@@ -216,7 +216,7 @@ def test_explain_says_that_no_node_is_better_only_if_its_table_agrees():
         inputs = situation(items, **worlds.random_variables(rng))
         for pod in list(inputs.cluster.pods.values()):
             found = explain(inputs, pod)
-            first = found.ranked[0][0].node.name
+            first = found.order.rows[0]["node"]
             assert "no node is better" not in found.reason or first == pod.node, seed
             if "ranks above its own node" in found.reason:
                 assert found.reason.startswith(first), seed
@@ -257,5 +257,5 @@ def test_a_replica_that_keeps_restarting_is_the_stated_reason_why_its_workload_s
 def test_explain_says_when_it_is_the_plans_other_moves_that_take_the_room_in_its_table():
     inputs = situation([*nodes("s1", cpu=2), *nodes("d1"), *replicas("web", {"d1": 4})])
     found = explain(inputs, inputs.cluster.pods["uid-web-3"])
-    assert found.ranked[0][0].node.name == "s1"
+    assert found.order.rows[0]["node"] == "s1"
     assert found.reason.startswith("after the plan's other moves, it fits on no better node")

@@ -14,6 +14,7 @@ from extender.model.pods import Pod
 from extender.planning.adoption import is_adopted, once_adopted
 from extender.planning.inputs import PlanInput
 from extender.planning.kept_nodes import KeptNode, kept_nodes
+from extender.planning.outlook import outlook
 from extender.planning.planner import Planner
 from extender.planning.prices import Price
 from extender.planning.restarts import Restarts, restarts
@@ -21,7 +22,7 @@ from extender.planning.risk import Risk, risk
 from extender.planning.savings import Savings, bill, saving, savings_since
 from extender.planning.simulation import carried_out
 from extender.planning.summary import Summary, summarise
-from extender.planning.verdicts import Move, Plan, Stay
+from extender.planning.verdicts import Move, Plan, Stay, finish
 from extender.planning.what_if import Changes, WhatIf, further_settings, what_if
 from extender.state.cluster import Cluster
 from extender.text import printable
@@ -76,14 +77,15 @@ def gather(seen: Snapshot, what_if_time: float, namespace: str | None = None) ->
     plan = _plan(inputs, progress, "Planning")
     a_plan_takes = monotonic() - began
     bill_before, risk_before, summary_before = (
-        bill(inputs.cluster, inputs.settings),
+        finish(bill(inputs.cluster, inputs.settings)),
         risk(inputs, namespace),
         summarise(inputs.cluster),
     )
     with carried_out(inputs, plan) as cluster:
-        savings = savings_since(bill_before, inputs, plan)
+        savings = finish(savings_since(bill_before, inputs, plan))
         risks, summaries = (risk_before, risk(inputs, namespace)), (summary_before, summarise(cluster))
-        kept, landings = kept_nodes(inputs, plan, savings.after.nodes.values()), restarts(inputs, plan, namespace)
+        kept = list(finish(kept_nodes(inputs, plan, savings.after.nodes.values())).values())
+        landings = restarts(inputs, plan, namespace)
 
     deadline, options = monotonic() + what_if_time, []
     # The most telling goes first, which is all of them together.
@@ -112,10 +114,9 @@ def _plan(inputs: PlanInput, progress: Progress, doing: str) -> Plan:
 def _adoption(inputs: PlanInput, progress: Progress, namespace: str | None) -> Adoption | None:
     if (adopted := once_adopted(inputs)) is None:
         return None
-    plan, before = _plan(adopted, progress, "Planning as if all were adopted"), bill(inputs.cluster, inputs.settings)
+    plan = _plan(adopted, progress, "Planning as if all were adopted")
     moves = [m for m in plan.moves if namespace in (None, m.pod.shape.namespace) and not is_adopted(inputs, m.pod)]
-    with carried_out(adopted, plan):
-        return Adoption(moves, savings_since(before, adopted, plan)) if moves else None
+    return Adoption(moves, finish(outlook(adopted, plan)).savings) if moves else None
 
 
 def _until(deadline: float, inputs: PlanInput, changes: Changes, progress: Progress) -> WhatIf | None:

@@ -7,7 +7,7 @@ from extender.cli.report.overview import Row, some
 from extender.cli.snapshot import Snapshot
 from extender.model.pods import Pod
 from extender.planning.prices import is_node_bound
-from extender.planning.risk import WorkloadName, workload_name
+from extender.planning.workload import WorkloadName, workload_name
 
 _NODES_WIDTH = 40
 
@@ -30,7 +30,7 @@ def by_workload(report: Report) -> dict[WorkloadName, list[Line]]:
         for move in moves:
             route = f"{move.pod.node} -> {move.target}{' (to be added)' * (move.target in savings.new)}"
             line = Line(verb, move.pod.name, route, move.reason + " (replacement first)" * move.surge)
-            lines.setdefault(workload_name(inputs, move.pod), []).append(line)
+            lines.setdefault(workload_name(move.pod, inputs.catalog), []).append(line)
     moving = set(lines)
 
     remarks = [(stay.pod, "stays", stay.reason) for stay in report.stays if not is_node_bound(stay.pod.shape)]
@@ -39,7 +39,7 @@ def by_workload(report: Report) -> dict[WorkloadName, list[Line]]:
         remarks.append((restart.pod, "restart", f"at its next restart it would {fate}"))
     alike: dict[tuple[WorkloadName, str, str], list[Pod]] = {}
     for pod, verb, reason in sorted(remarks, key=lambda remark: (remark[1] == "restart", remark[0].name)):
-        alike.setdefault((workload_name(inputs, pod), verb, reason), []).append(pod)
+        alike.setdefault((workload_name(pod, inputs.catalog), verb, reason), []).append(pod)
     for (name, verb, reason), pods in alike.items():
         nodes = some(sorted({pod.node for pod in pods}), _NODES_WIDTH)
         lines.setdefault(name, []).append(Line(verb, some([pod.name for pod in pods], 0), f"on {nodes}", reason))

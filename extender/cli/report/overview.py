@@ -5,25 +5,14 @@ from collections.abc import Sequence
 
 from extender.cli.report.contents import Adoption, Option, Report
 from extender.planning.kept_nodes import KeptNode, by_cause
-from extender.planning.prices import Price
+from extender.planning.prices import hourly, monthly
 from extender.planning.savings import PricedNode, Savings, cost_of
+from extender.text import many
 
 Row = tuple[str, ...]
 CAUSES_SHOWN = 6
 _ROUTES_SHOWN = 3
 _RISKS = ("Wholly on spot", "Several replicas, all on one node", "Several replicas, all in one zone")
-
-
-def many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def hourly(price: Price) -> str:
-    return f"{'~' * price.estimated}{price.hourly:z,.3f}"
-
-
-def monthly(price: Price) -> str:
-    return f"{'~' * price.estimated}{price.monthly:z,.2f}"
 
 
 def some(names: Sequence[str], width: int) -> str:

@@ -2,53 +2,47 @@
 
 import asyncio
 import base64
-import functools
 import hashlib
-from collections import Counter
-from importlib import resources
+from collections.abc import Generator
+from functools import cache, partial
 from time import gmtime, monotonic, strftime, time
+from typing import Any
 
 import jinja2
 from aiohttp import web
 from markupsafe import Markup
 
-from extender import __version__
-from extender.controller.report import Status
+from extender import __version__, pages
+from extender.controller import history
 from extender.model.units import format_duration
 from extender.pacing import Pacer
-from extender.server.diagnosis import Diagnosis
-from extender.server.status.agenda import Agenda, why_no_plan
-from extender.server.status.survey import PROBLEMS_SHOWN, Survey
-from extender.settings import VARIABLES, Settings
-from extender.state.freshness import Freshness
-from extender.state.store import Store
-from extender.text import printable
+from extender.planning import node_order
+from extender.planning.workload import workload_name
+from extender.server.status.filters import FIELDS
+from extender.server.status.moves import Moves
+from extender.server.status.nodes import Nodes
+from extender.server.status.query import VIEWS, Query
+from extender.server.status.reasons import Reasons
+from extender.server.status.sources import Sources
+from extender.server.status.summary import Summary, ago
+from extender.server.status.workload_view import WorkloadView
+from extender.server.status.workloads import WorkloadList, Workloads
+from extender.settings import VARIABLES
 
 WAITING_AT_MOST = 8
-_LONGEST_FILTER = 320
-_LONGEST_TEXT = 700
 _PAGES_KEPT = 8
 _FRESH_FOR = 0.5
 _REST = 4  # A page is reused for this many times as long as it took to make.
 
 
 class StatusPage:
-    def __init__(
-        self,
-        store: Store,
-        settings: Settings,
-        *,
-        freshness: Freshness,
-        diagnosis: Diagnosis,
-        status: Status,
-        pacer: Pacer,
-        dead_tasks: list[str],
-    ) -> None:
-        self._store, self._settings, self._freshness = store, settings, freshness
-        self._diagnosis, self._status, self._pacer = diagnosis, status, pacer
-        self._pages: dict[str, tuple[float, bytes]] = {}  # By filter: until when it is reused, and the page.
+    """The route `/`. Pages are made one at a time, and viewers who ask for the same one share it."""
+
+    def __init__(self, sources: Sources, pacer: Pacer) -> None:
+        self._sources, self._pacer = sources, pacer
+        self._pages: dict[Query, tuple[float, bytes]] = {}  # Each with the time until which it is reused.
         self._turn, self._waiting = asyncio.Lock(), 0
-        style, script = _asset("page.css"), _asset("page.js")
+        style, script = pages.style(__package__), pages.asset(__package__, "page.js")
         self._headers = {
             "Content-Type": "text/html; charset=utf-8",
             "Content-Security-Policy": f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
@@ -58,100 +52,97 @@ class StatusPage:
             "Referrer-Policy": "no-referrer",
             "Cache-Control": "no-store",
         }
-        self._template = _compiled()
-        self._constants = {
-            "style": Markup(style),
-            "script": Markup(script),
-            "version": __version__,
-            "settings": settings,
-            "defaults": {name: variable.metadata["default"] for name, variable in VARIABLES.items()},
-            "pool_name": store.cluster.nodes.kinds.pool_name,
-            "on_demand": store.cluster.nodes.on_demand,
-            "status": status,
-            "dead_tasks": dead_tasks,
-        }
+        self._template, self._assets = _compiled(), {"style": Markup(style), "script": Markup(script)}
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/", self._handle)]
 
     async def _handle(self, request: web.Request) -> web.Response:
-        needle = request.query.get("q", "").strip()[:_LONGEST_FILTER].lower()
-        if (page := self._recent(needle)) is None:
+        query = Query.parse(request.query)
+        if (page := self._recent(query)) is None:
             if self._waiting >= WAITING_AT_MOST:
                 return web.Response(status=429, text="too many status pages at once\n", headers={"Retry-After": "2"})
             self._waiting += 1
             try:
                 async with self._turn:  # One at a time: each would take a slice from every turn of the event loop.
-                    page = self._recent(needle) or await self._render_and_keep(needle)
+                    page = self._recent(query) or await self._render_and_keep(query)
             finally:
                 self._waiting -= 1
         return web.Response(body=page, headers=self._headers)
 
-    def _recent(self, needle: str) -> bytes | None:
-        until, page = self._pages.get(needle, (0.0, None))
+    def _recent(self, query: Query) -> bytes | None:
+        until, page = self._pages.get(query, (0.0, None))
         return page if monotonic() < until else None
 
-    async def _render_and_keep(self, needle: str) -> bytes:
+    async def _render_and_keep(self, query: Query) -> bytes:
         started = monotonic()
-        page = await self.render(needle)
-        self._pages.pop(needle, None)
-        self._pages[needle] = monotonic() + max(_FRESH_FOR, _REST * (monotonic() - started)), page
+        page = await self.render(query)
+        self._pages.pop(query, None)
+        self._pages[query] = monotonic() + max(_FRESH_FOR, _REST * (monotonic() - started)), page
         if len(self._pages) > _PAGES_KEPT:
             del self._pages[next(iter(self._pages))]
         return page
 
-    async def render(self, needle: str = "") -> bytes:
-        store, freshness, diagnosis = self._store, self._freshness, self._diagnosis
-        survey, agenda = Survey(store.cluster, needle), Agenda(self._status, store.cluster, needle)
-        await self._pacer.run(survey.steps())
-        await self._pacer.run(agenda.steps())
-        diagnosis.review(synced=freshness.good_for_placing)
-        earlier = [problem for problem in diagnosis.bad_annotations if problem not in survey.bad_annotations]
-        pieces = self._template.generate(
-            self._constants,
-            needle=needle,
-            clock=strftime("%H:%M:%S UTC", gmtime()),
-            survey=survey,
-            agenda=agenda,
-            no_plan=why_no_plan(self._status, self._settings),
-            last_call=diagnosis.last_call,
-            suspects=sorted(store.health.suspects.items())[:PROBLEMS_SHOWN],
-            findings=diagnosis.findings,
-            bad_namespaces=diagnosis.bad_namespaces[:PROBLEMS_SHOWN],
-            earlier_annotations=earlier[-PROBLEMS_SHOWN:],
-            placing=freshness.good_for_placing,
-            stale_reason=freshness.stale_reason(),
-            sources={source.kind.plural: (source, store.size(source.kind)) for source in freshness.sources},
-            assumed=len(store.assumptions.open),
-            replicas=Counter(store.cluster.replicas_by_pool),
-        )
+    async def render(self, query: Query) -> bytes:
+        contents = await self._pacer.result(gather(self._sources, query, time()))
+        pieces = self._template.generate(self._assets | contents)
         return "".join([piece async for piece in self._pacer.paced(pieces)]).encode()
 
 
-@functools.cache
+def gather(sources: Sources, query: Query, now: float) -> Generator[None, None, dict[str, Any]]:
+    """What the templates show. Only the lists of the view that is asked for are filled."""
+    reasons, summary, view = Reasons(sources, now), Summary(sources, now), query.view
+    workloads = Workloads(reasons.inputs)
+    listed, one = WorkloadList(workloads, reasons, query), WorkloadView(workloads, reasons, query)
+    nodes = Nodes(reasons, query, listed.hosts)
+    yield from reasons.index()
+    yield from workloads.survey()
+    if view in ("overview", "workloads") or (view == "nodes" and query.q):
+        yield from listed.select()
+    if view in ("overview", "workloads"):
+        yield from listed.explain()
+    if view == "workload":
+        yield from one.steps()
+    yield from nodes.steps()
+    moves = Moves(sources, reasons, query, one.spread.name if one.spread else None)
+    if view in ("overview", "moves", "history") or one.spread:
+        yield from moves.steps()
+    yield from summary.count_pending()
+    sources.diagnosis.review(synced=sources.freshness.good_for_placing)
+    return {
+        "query": query,
+        "clock": strftime("%H:%M:%S UTC", gmtime(now)),
+        "ago": partial(ago, now=now),
+        "workload_of": partial(workload_name, catalog=sources.store.catalog),
+        "sources": sources,
+        "settings": sources.settings,
+        "planned": reasons.planned,
+        "summary": summary,
+        "notices": list(summary.notices(workloads.bad_annotations)),
+        "workloads": workloads,
+        "listed": listed,
+        "one": one,
+        "nodes": nodes,
+        "moves": moves,
+    }
+
+
+@cache
 def _compiled() -> jinja2.Template:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, finalize=_as_text, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {"ago": _ago, "duration": format_duration, "number": "{:,}".format}
-    return environment.from_string(_asset("page.html"))
-
-
-def _asset(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+    """With all that it includes, since compiling one of those during a request would be a long stall."""
+    environment = pages.templates(__package__)
+    environment.filters["duration"] = format_duration
+    environment.globals |= {
+        "version": __version__,
+        "views": VIEWS,
+        "fields": FIELDS,
+        "url": Query().url,
+        "node_order": node_order,
+        "moves_kept": history.MOVES_KEPT,
+        "defaults": {name: variable.metadata["default"] for name, variable in VARIABLES.items()},
+    }
+    return {name: environment.get_template(name) for name in environment.list_templates(["html"])}["html/page.html"]
 
 
 def _digest(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
-
-
-def _as_text(value: object) -> object:
-    """Escaping keeps markup out. This also keeps out endless names, and characters that hide or reorder text."""
-    if type(value) is not str:
-        return value
-    return printable(value if len(value) <= _LONGEST_TEXT else f"{value[:_LONGEST_TEXT]}...")
-
-
-def _ago(moment: float) -> str:
-    seconds = time() - moment
-    return "just now" if seconds < 1 else f"{format_duration(seconds if seconds < 600 else seconds // 60 * 60)} ago"

@@ -98,6 +98,10 @@ rules:
     resourceNames: [evenkeel-state]
     verbs: [get, update]
   {{- if $plans }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [evenkeel-history]
+    verbs: [get{{ if eq $env.EVENKEEL_REBALANCE "on" }}, update{{ end }}]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]

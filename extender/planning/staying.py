@@ -1,0 +1,110 @@
+"""Says why a pod that is in no move is where it is."""
+
+from collections.abc import Callable
+
+from extender.model.pods import Pod
+from extender.planning import objections
+from extender.planning.evaluator import MoveEvaluator
+from extender.planning.inputs import PlanInput
+from extender.planning.motives import last_resort
+from extender.planning.protections import protection
+from extender.planning.verdicts import Block, Plan, Stay
+from extender.policy.fit import Fit
+from extender.policy.ranking import Ranking
+from extender.policy.scope import left_alone
+from extender.state.nodes import NodeGroup, NodeInfo
+
+
+def not_judged(evaluator: MoveEvaluator, pod: Pod) -> str | None:
+    """For a pod that no plan looks at."""
+    inputs = evaluator.inputs
+    if pod.terminating:
+        return "it is terminating"
+    if not pod.node:
+        fit = Fit(evaluator.full_groups, pod)
+        best = Ranking(inputs.cluster, inputs.settings.policy, pod).best(fit.likely, allows=fit.allows)
+        outlook = f"it would go to {best.node.name}" if best else "it fits on no node"
+        return f"it is Pending, and {left_alone(pod.shape, inputs.settings.exclude_namespaces) or outlook}"
+    if pod.shape.rules.surge_record:
+        return "a surge move has released it, and it leaves once its replacement has proven itself"
+    return None if pod.node in inputs.cluster.node_infos else f"we cannot see its node, {pod.node}"
+
+
+def held_back(evaluator: MoveEvaluator, pod: Pod, stay: Stay, plan: Plan) -> str:
+    """A plan's reasons are of the cluster that it leaves. One that does not hold of the cluster as it is says so."""
+    if plan.commands and stay.block in (Block.NO_FIT, Block.NO_GAIN, Block.GATHERS):
+        now = evaluator.verdict(pod)
+        if not (isinstance(now, Stay) and now.reason == stay.reason):
+            return f"after the plan's other moves, {stay.reason}"
+    return stay.reason
+
+
+def no_grounds(evaluator: MoveEvaluator, pod: Pod) -> str:
+    """For a pod that wants no other node: what to make of those that look better."""
+    inputs, (model, workload) = evaluator.inputs, evaluator.model(pod)
+    if protected := protection(pod, workload, inputs):
+        return protected[1]
+    ranking, fit = Ranking(inputs.cluster, inputs.settings.policy, model), Fit(evaluator.full_groups, model)
+    home, best = inputs.cluster.node_infos[pod.node], ranking.best(fit.likely, allows=fit.allows)
+    if best and ranking.standing(best) < ranking.standing(home):
+        return _not_worth_a_move(ranking, home, best)
+    return "no node is better for it than its own" + _outranked_saving(inputs, ranking, fit, model, home)
+
+
+def _outranked_saving(inputs: PlanInput, ranking: Ranking, fit: Fit, pod: Pod, home: NodeInfo) -> str:
+    """Names a node that is cheaper or has fewer replicas, and the term that puts it below the pod's own."""
+    policy, siblings, own = inputs.settings.policy, ranking.siblings, ranking.terms(home)
+
+    def tempting(group: NodeGroup) -> Callable[[str], bool] | None:
+        if group.pool < home.group.pool:
+            return bool
+        if group.pool == home.group.pool and own.on_node:
+            return lambda name: siblings.on_node(name) < own.on_node
+        return None
+
+    other = ranking.best(lambda group: fit.likely(group) and tempting(group), allows=fit.allows)
+    if (other := other or ranking.best(tempting)) is None:
+        return ""
+    there = ranking.terms(other)
+    if there.misses_floor > own.misses_floor:
+        why = f"its workload's min-on-demand floor of {pod.shape.rules.floor or policy.floor} needs it where it is"
+    elif there.node_preferences < own.node_preferences:
+        why = "meets less of its preferred node affinity"
+    elif refusal := fit.refusal(other):
+        why = refusal
+    elif other.health != "healthy":
+        why = f"is {other.health}"
+    elif there.avoided_spot or there.gathers_on_spot:
+        why = objections.too_risky(pod, there, other, fit)[1]
+    elif there.last_resort > own.last_resort:
+        why = last_resort(other)
+    else:
+        why = objections.loss(own, there, other) or (objections.FULL if there.full else "loses by the weights")
+    gain = "is cheaper" if other.group.pool < home.group.pool else "has fewer of its replicas"
+    return f": {other.node.name} {gain}, but {why}"
+
+
+def _not_worth_a_move(ranking: Ranking, home: NodeInfo, best: NodeInfo) -> str:
+    own, there, name = ranking.terms(home), ranking.terms(best), home.node.name
+    above = f"{best.node.name} ranks above its own node"
+    if best.group.health:
+        return f"{above}, but is {best.health} itself"
+    if best.group.emptying:
+        return f"{above}, but is being emptied"
+    if ranking.grounds(best) < ranking.grounds(home):
+        return f"{above} now, but the plan's other moves leave it nothing to gain"
+    if home.group.emptying and not home.group.health:
+        return f"{above} because {name} is being emptied, but its pods move only if all of them can"
+    if home.group.health:
+        term = f"because {name} is {home.health}"
+    elif there.taint_preferences > own.taint_preferences:
+        term = "by a PreferNoSchedule taint"
+    elif there.pod_preferences > own.pod_preferences:
+        term = "by the pod's preferences about other workloads"
+    elif own.full and not there.full:
+        term = f"because {name} is full once pods without requests count"
+    elif best.group.packs and there.load != own.load:
+        return f"{above} only by being fuller, and pods are packed only where that lets a whole node go"
+    else:
+        term = "by load" if there.load != own.load else "by a tie-break"
+    return f"{above} only {term}, which is never a reason to evict a pod"

@@ -1,0 +1,163 @@
+"""The moves in flight and those that are planned, and the history. A move is one row in one of the two lists."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from extender.controller.history import PastMove, Place
+from extender.controller.phases import Outcome
+from extender.controller.readiness import has_free_slot, waits_for
+from extender.model.pods import Pod
+from extender.model.units import format_duration
+from extender.planning.state import InFlightMove, Phase
+from extender.planning.verdicts import Motive, Move, Steps
+from extender.planning.workload import Workload, WorkloadName, workload_name
+from extender.server.status.filters import Filter
+from extender.server.status.listing import Listing
+from extender.server.status.query import Query
+from extender.server.status.reasons import MOVING, ONCE_ADOPTED, PLANNED, Reasons
+from extender.server.status.sources import Sources
+
+
+class MoveRow(NamedTuple):
+    """A line of either list."""
+
+    key: str  # The same for as long as it is the same move.
+    state: str
+    workload: WorkloadName
+    pod: str
+    source: Place
+    target: Place
+    reason: str
+    note: str  # What it waits for, or how it ended.
+    surge: bool
+    at: float = 0.0
+
+
+class Moves:
+    """`ahead` has the moves in flight and then the plan's, in order. `past` has the latest first."""
+
+    def __init__(self, sources: Sources, reasons: Reasons, query: Query, only: WorkloadName | None = None) -> None:
+        query = query._replace(sort="") if only is None else Query()
+        self.ahead, self.past = Listing[MoveRow | tuple[str, Move]](query), Listing[MoveRow](query)
+        self.rows_ahead: list[MoveRow] = []
+        self._sources, self._reasons, self._inputs = sources, reasons, reasons.inputs
+        self._filter, self._only = Filter(query.q), only
+        self._to_be_added: dict[str, Place] = {}
+
+    def steps(self) -> Steps:
+        history, in_flight = dict(self._sources.status.history.moves), list(self._inputs.state.in_flight.values())
+        started = {move.pod_uid for move in in_flight}
+        rows = [self._in_flight(move, history.pop((move.pod_uid, move.started), None)) for move in in_flight]
+        released = [pod for pod in self._inputs.cluster.released.values() if pod.uid not in started]
+        for row in rows + [self._released(pod) for pod in released if not pod.terminating]:
+            if self._keeps(row.workload, row.pod, (MOVING, row.state), row.source, row.target):
+                self.ahead.offer(self.ahead.total, row)
+            yield
+        for state, move in self._planned():
+            if self._is_ahead(move, started) and (not (self._only or self._filter.words) or self._wanted(state, move)):
+                self.ahead.offer(self.ahead.total, (state, move))
+            yield
+        for item in self.ahead.items():
+            self.rows_ahead.append(item if isinstance(item, MoveRow) else self._planned_row(*item))
+            yield
+        for past in reversed(history.values()):
+            row = _past_row(past)
+            if self._keeps(row.workload, row.pod, (row.state,), row.source, row.target):
+                self.past.offer(self.past.total, row)
+            yield
+
+    def _planned(self) -> Iterator[tuple[str, Move]]:
+        if planned := self._reasons.planned:
+            kinds = self._inputs.cluster.nodes.kinds
+            for command in planned.plan.commands:
+                self._to_be_added |= {
+                    n.name: Place(n.name, kinds.pool_name(kinds.pool(n)), n.zone) for n in command.adds
+                }
+                yield from ((PLANNED, move) for move in command.moves)
+            yield from ((ONCE_ADOPTED, move) for move in (planned.adoption.moves if planned.adoption else ()))
+
+    def _is_ahead(self, move: Move, started: set[str]) -> bool:
+        """The plan in hand may be older than the start of some of its moves."""
+        pod = self._inputs.cluster.pods.get(move.pod.uid)
+        return pod is not None and not (pod.terminating or pod.shape.rules.surge_record or pod.uid in started)
+
+    def _wanted(self, state: str, move: Move) -> bool:
+        name = workload_name(move.pod, self._inputs.catalog)
+        return self._keeps(name, move.pod.name, (state,), self._place(move.pod.node), self._place(move.target))
+
+    def _keeps(self, name: WorkloadName, pod: str, states: tuple[str, ...], *places: Place) -> bool:
+        unmet = self._filter.unmet_by_workload(name)
+        for state in states:
+            unmet = self._filter.unmet(unmet, pod=f"{name.namespace}/{pod}", state=state)
+        for place in places:
+            unmet = self._filter.unmet_by_place(unmet, place)
+        return not unmet and self._only in (None, name)
+
+    def _place(self, node: str) -> Place:
+        return self._to_be_added.get(node) or Place.of(node, self._inputs.cluster.nodes)
+
+    def _in_flight(self, move: InFlightMove, known: PastMove | None) -> MoveRow:
+        inputs = self._inputs
+        workload = Workload.of(move.owner, inputs.cluster, inputs.catalog)
+        gives_up = f"; it gives up in {format_duration(max(0.0, move.deadline - inputs.now))}"
+        if move.phase is Phase.PROVEN:
+            waits = "the old pod's eviction" + (f", which was refused: {known.note}" if known and known.note else "")
+        elif move.phase is Phase.READY:
+            needed = max(inputs.settings.settle_time, workload.controller.min_ready if workload.controller else 0)
+            left = format_duration(max(0.0, move.ready_at + needed - inputs.now))
+            waits = f"the replacement to stay Ready for another {left}"
+        elif move.phase is Phase.VALIDATED:
+            waits = "the pod to be released" if move.surge else "the pod to be evicted"
+        else:
+            waits = f"the replacement to be {'Ready' if move.replacement else 'scheduled'}{gives_up}"
+        return MoveRow(
+            f"{move.pod_uid} {move.source}",
+            "proving" if move.phase is Phase.READY else move.phase.value,
+            WorkloadName(move.namespace, workload.top.name, workload.top.kind),
+            move.pod,
+            self._place(move.source),
+            self._place(move.landed_on or move.target),
+            known.reason if known and known.reason else move.motive,
+            waits,
+            move.surge,
+            move.started,
+        )
+
+    def _released(self, pod: Pod) -> MoveRow:
+        """By a surge move that this replica does not follow."""
+        name, reason = workload_name(pod, self._inputs.catalog), "a surge move has released it from its ReplicaSet"
+        route = self._place(pod.node), Place("")
+        return MoveRow(pod.uid, Phase.RELEASED, name, pod.name, *route, reason, "the move to end or be undone", True)
+
+    def _planned_row(self, state: str, move: Move) -> MoveRow:
+        pod, name = move.pod, workload_name(move.pod, self._inputs.catalog)
+        route = self._place(pod.node), self._place(move.target)
+        waits = "its workload to get our scheduler" if state == ONCE_ADOPTED else self._waits_for(move)
+        return MoveRow(
+            f"{pod.uid} {pod.node}", state, name, pod.name, *route, self._reasons.of_move(move), waits, move.surge
+        )
+
+    def _waits_for(self, move: Move) -> str:
+        inputs, sources = self._inputs, self._sources
+        if inputs.settings.rebalance != "on":
+            return "EVENKEEL_REBALANCE=on"
+        if sources.status.paused:
+            return "the pause to end"
+        assert move.pod.shape.owner is not None
+        workload = Workload.of(move.pod.shape.owner, inputs.cluster, inputs.catalog)
+        if reason := waits_for(inputs, move, workload, sources.store.recovered_at):
+            return reason
+        if has_free_slot(inputs) or move.motive is Motive.RESCUE:
+            return "its turn"
+        return f"fewer than {inputs.settings.max_moves} moves to be in flight (EVENKEEL_MAX_MOVES)"
+
+
+def _past_row(past: PastMove) -> MoveRow:
+    state, note = past.outcome, past.note
+    if state == Outcome.STARTED:
+        state, note = "unknown", "this replica has no record of its end"
+    name = WorkloadName(past.namespace, past.workload, past.kind)
+    route = past.source, past.target
+    return MoveRow(
+        f"{past.pod_uid} {past.started}", state, name, past.pod, *route, past.reason, note, past.surge, past.at
+    )

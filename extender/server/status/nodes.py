@@ -1,0 +1,165 @@
+"""The list of nodes, with what becomes of each, and the totals of each pool."""
+
+from collections import Counter
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from extender.controller.history import Place
+from extender.model.nodes import CORDON, INSTANCE_TYPE, SCALE_DOWN_DISABLED
+from extender.model.pods import Pod
+from extender.planning.prices import Price, is_billed, price_of, total
+from extender.planning.verdicts import Steps
+from extender.planning.workload import workload_pods
+from extender.server.status.filters import Filter
+from extender.server.status.listing import Listing
+from extender.server.status.query import Query
+from extender.server.status.reasons import Reasons
+from extender.state.nodes import NodeInfo
+from extender.text import many
+
+_STATES = ("emptying", "can-go", "idle", "kept", "in-use")  # In the order of the list.
+
+
+class Fate(NamedTuple):
+    """Whether a node could go, and if not, what keeps it."""
+
+    state: str
+    reason: str
+    pod: Pod | None = None  # The one that keeps it,
+    detail: str = ""  # why that one stays,
+    cause: str = ""  # and that in a few words.
+
+
+@dataclass(slots=True)
+class Load:
+    """Requests and allocatable amounts, of one node or of several."""
+
+    pods: int = 0  # Without DaemonSets'.
+    cpu: int = 0
+    cpu_room: int = 0
+    memory: int = 0
+    memory_room: int = 0
+
+    @classmethod
+    def of(cls, info: NodeInfo) -> "Load":
+        room = info.node.allocatable  # A pod that we cannot read stands in as a huge one.
+        return cls(
+            len(workload_pods(info)), min(info.cpu, room.cpu), room.cpu, min(info.memory, room.memory), room.memory
+        )
+
+    def add(self, other: "Load") -> None:
+        for name in self.__slots__:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+
+@dataclass
+class Pool:
+    """The totals of one pool."""
+
+    nodes: int = 0
+    load: Load = field(default_factory=Load)
+    cost: Price = field(default_factory=Price)
+    zones: Counter[str] = field(default_factory=Counter)
+    selectors: dict[str, None] = field(default_factory=dict)  # Those of its selectors that match a node.
+
+
+class NodeRow(NamedTuple):
+    """A line of the list."""
+
+    place: Place
+    instance_type: str
+    condition: str  # Empty if it is healthy and takes any pod.
+    troubled: bool
+    load: Load
+    price: Price
+    fate: Fate
+
+
+SORTS: dict[str, Callable[[NodeRow], object]] = {
+    "state": lambda row: (not row.troubled, _STATES.index(row.fate.state)),
+    "name": lambda row: 0,
+    "pool": lambda row: (row.place.pool, row.place.zone),
+    "cpu": lambda row: -row.load.cpu / max(1, row.load.cpu_room),
+    "memory": lambda row: -row.load.memory / max(1, row.load.memory_room),
+    "pods": lambda row: -row.load.pods,
+    "cost": lambda row: -row.price.hourly,
+}
+
+
+class Nodes:
+    """The totals are of all nodes. The list has those that the filter keeps, and the `hosts` of pods that it keeps."""
+
+    def __init__(self, reasons: Reasons, query: Query, hosts: Container[str]) -> None:
+        self.listing = Listing[NodeRow](query, SORTS)
+        self.pools = {rank: Pool() for rank in range(reasons.inputs.cluster.nodes.on_demand + 1)}
+        self.states: Counter[str] = Counter()
+        self.causes: Counter[str] = Counter()  # Of the nodes that are kept.
+        self.cost = self.idle_cost = Price()  # As in `plan`, an idle node is not part of the cost.
+        self._reasons, self._filter, self._hosts = reasons, Filter(query.q), hosts
+
+    def steps(self) -> Steps:
+        infos = self._reasons.inputs.cluster.node_infos
+        for name in list(infos):
+            if info := infos.get(name):
+                row = self._row(info)
+                self._count(info, row)
+                unmet = self._filter.unmet_by_place(self._filter.words, row.place)
+                unmet = self._filter.unmet(unmet, state=row.fate.state, type=row.instance_type, cause=row.fate.cause)
+                if name in self._hosts or not self._filter.unmet(unmet, state=row.condition):
+                    self.listing.offer((SORTS[self.listing.sort](row), name), row)
+            yield
+
+    def _row(self, info: NodeInfo) -> NodeRow:
+        inputs, node = self._reasons.inputs, info.node
+        if info.fault or info.suspicion or node.departing:
+            condition = info.health
+        else:
+            condition = "cordoned" if CORDON in node.hard_taints else "tainted" if node.hard_taints else ""
+        return NodeRow(
+            Place.of(node.name, inputs.cluster.nodes),
+            node.labels.get(INSTANCE_TYPE, ""),
+            condition,
+            bool(info.fault or info.suspicion),
+            Load.of(info),
+            price_of(info, inputs.settings),
+            fate_of(info, self._reasons),
+        )
+
+    def _count(self, info: NodeInfo, row: NodeRow) -> None:
+        rank, kinds = info.group.pool, self._reasons.inputs.cluster.nodes.kinds
+        pool = self.pools.get(rank) or self.pools.setdefault(rank, Pool())
+        pool.nodes += 1
+        pool.load.add(row.load)
+        pool.zones[row.place.zone] += 1
+        selectors = kinds.reserved if rank < 0 else kinds.cheap_pools[rank] if rank < kinds.on_demand else ()
+        pool.selectors |= {str(selector): None for selector in selectors if selector.matches(info.node.labels)}
+        self.states[row.fate.state] += 1
+        if row.fate.cause:
+            self.causes[row.fate.cause] += 1
+        if is_billed(info):
+            pool.cost, self.cost = total((pool.cost, row.price)), total((self.cost, row.price))
+        else:
+            self.idle_cost = total((self.idle_cost, row.price))
+
+
+def fate_of(info: NodeInfo, reasons: Reasons) -> Fate:
+    name, group, outlook = info.node.name, info.group, reasons.planned and reasons.planned.outlook
+    if not is_billed(info):
+        if outlook and name in outlook.savings.after.nodes:
+            return Fate("idle", "it has no pods but DaemonSets', and the plan puts it to use")
+        if info.node.scale_down_disabled:
+            return Fate("idle", f"it has no pods but DaemonSets', but is annotated {SCALE_DOWN_DISABLED}")
+        return Fate("idle", "it has no pods but DaemonSets', so an autoscaler can remove it")
+    if group.emptying:
+        return Fate("emptying", f"new pods keep off it, and {many(len(workload_pods(info)), 'pod')} must still leave")
+    if outlook and outlook.goes(name):
+        return Fate("can-go", "the plan moves all its pods, so that an autoscaler can remove it")
+    if outlook and (kept := outlook.kept.get(name)):
+        causes = ", and by ".join((kept.cause, *kept.other_causes))
+        return Fate("kept", f"by {causes}", kept.stay.pod, kept.stay.reason, kept.cause)
+    if group.pool != reasons.inputs.cluster.nodes.on_demand:
+        return Fate("in-use", "it is paid for in any case" if group.reserved else "cheap nodes are not emptied")
+    if stay := next(filter(None, map(reasons.evaluator.obstacle, workload_pods(info))), None):
+        return Fate("kept", "by a pod that cannot move", stay.pod, stay.reason)
+    return Fate("in-use", "its pods can move; only a plan shows whether they all fit elsewhere")

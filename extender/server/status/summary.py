@@ -1,0 +1,153 @@
+"""The cards and notices at the top of every view: whether it is working, and what needs a look."""
+
+import socket
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from extender.controller.phases import Outcome
+from extender.model.units import format_duration
+from extender.planning.prices import Price, total
+from extender.planning.verdicts import Steps
+from extender.server.status.sources import Sources
+from extender.server.status.workloads import PROBLEMS_SHOWN
+from extender.text import many
+
+_LATE_AFTER, _STUCK_AFTER = 3.0, 30.0  # For a pod that no scheduler has tried.
+_RECENT = 60.0  # Without its Lease, only a call as recent as this shows that the scheduler is alive.
+_MODES = {"off": "Off", "dry-run": "Dry run", "on": "On"}
+
+
+class Note(NamedTuple):
+    """A card or a notice."""
+
+    tone: str  # A class of the style sheet.
+    title: str
+    text: str
+
+
+class LastDay(NamedTuple):
+    """The sums of the history."""
+
+    landed: int
+    missed: int
+    removed: int  # Nodes that we emptied, and that have gone,
+    cost: Price  # and what they cost.
+
+
+class Summary:
+    """Call `count_pending` first."""
+
+    def __init__(self, sources: Sources, now: float) -> None:
+        self._sources, self._now = sources, now
+        self._untried = self._unschedulable = 0
+        self._longest_wait = 0.0
+
+    def count_pending(self) -> Steps:
+        ours = self._sources.settings.scheduler_names
+        for pod in list(self._sources.store.cluster.unbound.values()):
+            spec, waited = pod.shape.spec, self._now - pod.created
+            if spec.scheduler in ours and not (spec.gated or pod.terminating or pod.shape.is_placeholder):
+                if pod.refused_before:
+                    self._unschedulable += 1
+                elif waited > _LATE_AFTER:
+                    self._untried, self._longest_wait = self._untried + 1, max(self._longest_wait, waited)
+            yield
+
+    def scheduler(self) -> Note:
+        lease, last_call = self._sources.scheduler_lease, self._sources.diagnosis.last_call
+        silent_for, pending = self._now - last_call, f"{many(self._untried + self._unschedulable, 'pod')} Pending"
+        if stale := lease and lease.stale_reason():
+            return Note("bad", "Not running", f"{pending}; {stale}")
+        if self._untried and silent_for > _LATE_AFTER:
+            waiting = f"{pending}. No scheduler has tried the oldest in {format_duration(self._longest_wait)}"
+            return Note("bad" if self._longest_wait > _STUCK_AFTER else "warn", "Not scheduling", waiting)
+        text = f"{many(self._unschedulable, 'pod')} unschedulable" if self._unschedulable else pending
+        tone = "warn" if self._unschedulable else "good" if lease or silent_for < _RECENT else ""
+        if other := self._replica_with_the_scheduler():
+            return Note(tone, "Runs in another replica", f"It leads in {other}; {text}")
+        if last_call:
+            return Note(tone, f"Called {ago(last_call, self._now)}", text)
+        if self._sources.stands_by:
+            return Note(tone, "No call to this standby", text)
+        return Note("warn", "Has not called yet", text)
+
+    def rebalancer(self) -> Note:
+        settings, status = self._sources.settings, self._sources.status
+        mode = _MODES[settings.rebalance]
+        if self._sources.stands_by:
+            return Note("info", "Standby", f"{mode}; the leader is {status.holder.rpartition('_')[0] or status.holder}")
+        if settings.rebalance == "off":
+            return Note("", mode, "Pods are placed, and never moved")
+        if not status.leading:
+            return Note("warn", "No leader", f"{mode}, but no replica holds the Lease")
+        if status.paused or status.off_schedule:
+            return Note("warn" if status.paused else "info", "Paused" if status.paused else "Schedule closed", mode)
+        doing = f"{many(len(status.state.in_flight), 'move')} in flight" if mode == "On" else "placing is live"
+        return Note("good", mode, f"This replica leads; {doing}")
+
+    def cache(self) -> Note:
+        store, freshness = self._sources.store, self._sources.freshness
+        text = f"{many(len(store.cluster.node_infos), 'node')}, {many(len(store.cluster.pods), 'pod')} of all kinds"
+        if not freshness.good_for_placing:
+            return Note("bad", "Not ready", text)
+        return Note("warn", "Behind", text) if freshness.stale_reason() else Note("good", "In sync", text)
+
+    def last_day(self) -> LastDay:
+        history = self._sources.status.history
+        outcomes = [move.outcome for move in history.moves.values()]
+        removed = [Price(node.hourly, node.estimated) for node in history.nodes.values() if node.removed]
+        missed = outcomes.count(Outcome.MISSED) + outcomes.count(Outcome.STALLED)
+        return LastDay(outcomes.count(Outcome.LANDED), missed, len(removed), total(removed))
+
+    def notices(self, bad_annotations: dict[str, None]) -> Iterator[Note]:
+        store, _, freshness, diagnosis, status, dead_tasks, _ = self._sources
+        for task in dead_tasks:
+            yield Note("bad", "task died", f"the background task '{task}' has died; see the log, and restart Evenkeel")
+        if stale := freshness.stale_reason():
+            neutral = not freshness.good_for_placing
+            yield Note(
+                "bad" if neutral else "warn", "cache", stale + ". Meanwhile all nodes pass and score alike" * neutral
+            )
+        if self._sources.stands_by:
+            yield Note("info", "standby", f"only the leader has the plan and the moves. {self._way_to_the_leader()}")
+        yield from (Note("warn", "moves paused", text) for text in status.paused.values())
+        if status.off_schedule:
+            yield Note("info", "moves wait", status.off_schedule)
+        for name, (reason, on_trial) in sorted(store.health.suspects.items())[:PROBLEMS_SHOWN]:
+            outlook = "One pod of the next burst will test it" if on_trial else "New pods keep off it"
+            yield Note("bad", "suspect node", f"{name} says that it is Ready, but {reason}. {outlook}")
+        for check, text in diagnosis.findings.items():
+            if check != "never-called":
+                yield Note("warn", check, text)
+            elif not (self._sources.stands_by or self._replica_with_the_scheduler()):
+                yield Note("info", check, text)
+        if status.history.problem:
+            yield Note("warn", "history", status.history.problem)
+        for text in (*diagnosis.bad_namespaces[:PROBLEMS_SHOWN], *bad_annotations):
+            yield Note("warn", "bad annotation", text)
+        for text in [text for text in diagnosis.bad_annotations if text not in bad_annotations][-PROBLEMS_SHOWN:]:
+            yield Note("", "met earlier", text)
+
+    def _way_to_the_leader(self) -> str:
+        """A holder is named by its host and the address that it listens on. A pod's host is its own name."""
+        holder = self._sources.status.holder
+        host, _, address = holder.rpartition("_")
+        if self._is_our_pod(host):
+            port = address.rpartition(":")[2]
+            return f"To see them: kubectl -n {self._sources.settings.namespace} port-forward pod/{host} {port}"
+        return f"It runs on {host} and listens on {address}" if host else f"The Lease is held by {holder}"
+
+    def _replica_with_the_scheduler(self) -> str:
+        """The pod whose scheduler leads, unless it is this one. Each scheduler calls the replica beside it."""
+        lease = self._sources.scheduler_lease
+        host = lease.holder.rpartition("_")[0] if lease else ""
+        return host if host != socket.gethostname() and self._is_our_pod(host) else ""
+
+    def _is_our_pod(self, name: str) -> bool:
+        namespace = self._sources.settings.namespace
+        return bool(name) and any(pod.name == name for pod in self._sources.store.cluster.pods_in(namespace))
+
+
+def ago(moment: float, now: float) -> str:
+    seconds = now - moment
+    return "just now" if seconds < 1 else f"{format_duration(seconds if seconds < 600 else seconds // 60 * 60)} ago"

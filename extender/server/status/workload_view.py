@@ -1,0 +1,78 @@
+"""One workload: the verdict on each of its pods, and for one of them all that `evenkeel explain` says."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from extender.controller.history import Place
+from extender.model.pods import Pod
+from extender.model.workloads import Budget
+from extender.planning.node_order import NodeOrder, order_nodes
+from extender.planning.origins import Origin, origins
+from extender.planning.verdicts import Steps
+from extender.server.status.listing import Listing
+from extender.server.status.nodes import Fate, fate_of
+from extender.server.status.query import Query
+from extender.server.status.reasons import Reasons, Verdict
+from extender.server.status.workloads import Spread, Workloads, most_telling, worst_first
+
+
+class PodRow(NamedTuple):
+    """A pod, where it is, and why."""
+
+    pod: Pod
+    place: Place
+    verdict: Verdict
+
+
+class WorkloadView:
+    """`spread` stays None if no workload of that name has a pod."""
+
+    def __init__(self, workloads: Workloads, reasons: Reasons, query: Query) -> None:
+        self.spread: Spread | None = None
+        self.listing = Listing[Pod](query._replace(sort=""))
+        self.rows: list[PodRow] = []
+        self.zones: Counter[str] = Counter()
+        self.ready = self.nodes = 0
+        # These are of one pod: the one asked for, or else the first.
+        self.chosen: PodRow | None = None
+        self.policy: dict[str, Origin] = {}
+        self.budgets: list[Budget] = []
+        self.fate: Fate | None = None  # Of its node.
+        self.order = NodeOrder([], 0, {})
+        self._workloads, self._reasons, self._query, self._cluster = workloads, reasons, query, reasons.inputs.cluster
+
+    def steps(self) -> Steps:
+        query, cluster = self._query, self._cluster
+        for name, spread in self._workloads.by_name.items():
+            if name.key == query.workload and query.kind in ("", name.kind):
+                self.spread = spread
+                break
+            yield
+        pods = self.spread.pods(cluster) if self.spread else []
+        if not pods:
+            self.spread = None
+            return
+        self.ready, self.nodes = sum(pod.ready_since is not None for pod in pods), len({p.node for p in pods} - {""})
+        yield from self._explain(
+            next((p for p in pods if p.name == query.pod), None) or most_telling(pods, self._reasons)
+        )
+        for key, pod in zip(worst_first(pods, self._reasons), pods, strict=True):
+            self.listing.offer(key, pod)
+            if zone := Place.of(pod.node, cluster.nodes).zone:
+                self.zones[zone] += 1
+            yield
+        for listed in self.listing.items():
+            if current := cluster.pods.get(listed.uid):
+                self.rows.append(self._row(current))
+            yield
+
+    def _explain(self, pod: Pod) -> Steps:
+        inputs, shape = self._reasons.inputs, pod.shape
+        self.chosen, self.policy = self._row(pod), origins(inputs, pod)
+        self.budgets = sorted(inputs.catalog.budgets.matching(shape.namespace, shape.labels), key=lambda b: b.name)
+        if info := self._cluster.node_infos.get(pod.node):
+            self.fate = fate_of(info, self._reasons)
+        self.order = yield from order_nodes(self._reasons.evaluator, pod)
+
+    def _row(self, pod: Pod) -> PodRow:
+        return PodRow(pod, Place.of(pod.node, self._cluster.nodes), self._reasons.verdict(pod))

@@ -1,0 +1,151 @@
+"""The list of workloads, and what else takes a walk over all of them. DaemonSets are left out."""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from typing import NamedTuple
+
+from extender.controller.history import Place
+from extender.model.pods import Pod
+from extender.planning.inputs import PlanInput
+from extender.planning.prices import is_node_bound
+from extender.planning.verdicts import Steps
+from extender.planning.workload import WorkloadName, workload_name
+from extender.server.status.filters import Filter, Unmet
+from extender.server.status.listing import Listing
+from extender.server.status.query import Query
+from extender.server.status.reasons import MOVING, ONCE_ADOPTED, PLANNED, Reasons, Verdict
+from extender.state.cluster import Cluster
+
+PROBLEMS_SHOWN = 20
+_MOVE_STATES = (MOVING, PLANNED, ONCE_ADOPTED)
+
+
+class Spread:
+    """Where one workload's pods are. A rollout's revisions count as one."""
+
+    __slots__ = ("cheap", "members", "most", "name", "on_demand", "pending", "replicas")
+
+    def __init__(self, name: WorkloadName) -> None:
+        self.name = name
+        self.members: list[str] = []  # The UIDs of its controllers, or of the bare pod that it is.
+        self.replicas = self.pending = self.on_demand = self.cheap = self.most = 0
+
+    def pods(self, cluster: Cluster) -> list[Pod]:
+        if self.name.kind == "Pod":
+            return [cluster.pods[uid] for uid in self.members if uid in cluster.pods]
+        return [pod for uid in self.members for pod in cluster.replicas_of(uid)]
+
+    def count(self, cluster: Cluster, replicas: int, by_node: dict[str, int]) -> None:
+        self.replicas += replicas
+        self.pending += replicas - sum(by_node.values())
+        self.most = max(self.most, *by_node.values(), 0)
+        infos, on_demand = cluster.node_infos, cluster.nodes.on_demand
+        for node, count in by_node.items():
+            if node in infos and (pool := infos[node].group.pool) >= 0:
+                self.on_demand += count * (pool == on_demand)
+                self.cheap += count * (pool < on_demand)
+
+
+SORTS: dict[str, Callable[[Spread], object]] = {
+    "on-demand": lambda each: -each.on_demand,
+    "name": lambda each: 0,
+    "replicas": lambda each: -each.replicas,
+    "pending": lambda each: -each.pending,
+    "most": lambda each: -each.most,
+}
+
+
+class WorkloadRow(NamedTuple):
+    """A workload, with the verdict on the pod that says most about it."""
+
+    spread: Spread
+    moves: int
+    verdict: Verdict
+
+
+class Workloads:
+    """Every workload in the cache, once `survey` has run."""
+
+    def __init__(self, inputs: PlanInput) -> None:
+        self.by_name: dict[WorkloadName, Spread] = {}
+        self.bound = self.cheap = 0  # Pods.
+        self.bad_annotations: dict[str, None] = {}
+        self._cluster, self._catalog = inputs.cluster, inputs.catalog
+
+    def survey(self) -> Steps:
+        cluster = self._cluster
+        for uid in list(cluster.owners):
+            if replicas := cluster.owners.get(uid):
+                pods = [next(iter(cluster.pods_shaped(shape))) for shape in replicas.shapes]
+                self._note(uid, pods, replicas.live, replicas.by_node)
+            yield
+        for uid in list(cluster.bare):
+            pod = cluster.bare.get(uid)
+            if pod and not (pod.shape.is_placeholder or pod.shape.rules.surge_record):
+                self._note(uid, [pod], not pod.terminating, {pod.node: 1} if pod.node else {})
+            yield
+
+    def _note(self, uid: str, samples: list[Pod], replicas: int, by_node: dict[str, int]) -> None:
+        for pod in samples:
+            for problem in pod.shape.rules.problems if len(self.bad_annotations) < PROBLEMS_SHOWN else ():
+                whose = pod.shape.owner.name if pod.shape.owner else pod.name
+                self.bad_annotations[f"{pod.shape.namespace}/{whose}: {problem}"] = None
+        if replicas and not is_node_bound(samples[0].shape):
+            name = workload_name(samples[0], self._catalog)
+            spread = self.by_name.get(name) or self.by_name.setdefault(name, Spread(name))
+            cheap_before = spread.cheap
+            spread.members.append(uid)
+            spread.count(self._cluster, replicas, by_node)
+            self.bound += sum(by_node.values())
+            self.cheap += spread.cheap - cheap_before
+
+
+class WorkloadList:
+    """The workloads that have a pod which the filter keeps. `hosts` are the nodes of those pods."""
+
+    def __init__(self, workloads: Workloads, reasons: Reasons, query: Query) -> None:
+        self.listing = Listing[Spread](query, SORTS)
+        self.rows: list[WorkloadRow] = []
+        self.hosts: set[str] = set()
+        self._workloads, self._reasons, self._cluster = workloads, reasons, reasons.inputs.cluster
+        self._filter = Filter(query.q)
+        self._unmet_by_node: dict[str, Unmet] = {}
+
+    def select(self) -> Steps:
+        for spread in self._workloads.by_name.values():
+            if not self._filter.words or (yield from self._keeps(spread)):
+                self.listing.offer((SORTS[self.listing.sort](spread), spread.name), spread)
+            yield
+
+    def explain(self) -> Steps:
+        for spread in self.listing.items():
+            if pods := spread.pods(self._cluster):
+                states = [self._reasons.state_of(pod.uid) for pod in pods]
+                verdict = self._reasons.verdict(most_telling(pods, self._reasons))
+                self.rows.append(WorkloadRow(spread, sum(state in _MOVE_STATES for state in states), verdict))
+            yield
+
+    def _keeps(self, spread: Spread) -> Generator[None, None, bool]:
+        unmet, kept = self._filter.unmet_by_workload(spread.name), False
+        for pod in spread.pods(self._cluster):
+            if pod.node not in self._unmet_by_node:
+                place = Place.of(pod.node, self._cluster.nodes)
+                self._unmet_by_node[pod.node] = self._filter.unmet_by_place(self._filter.words, place)
+            state = self._reasons.state_of(pod.uid) if pod.node else "pending"
+            if not self._filter.unmet(unmet & self._unmet_by_node[pod.node], pod=pod.key, state=state):
+                self.hosts.add(pod.node)
+                kept = True
+            yield
+        return kept
+
+
+def most_telling(pods: list[Pod], reasons: Reasons) -> Pod:
+    return min(zip(worst_first(pods, reasons), pods, strict=True), key=lambda pair: pair[0])[1]
+
+
+def worst_first(pods: list[Pod], reasons: Reasons) -> Iterator[tuple[object, ...]]:
+    """A sort key for each pod: Pending, then those that stay against their interest, then by price and crowding."""
+    infos, crowd = reasons.inputs.cluster.node_infos, Counter(pod.node for pod in pods)
+    for pod in pods:
+        state, pool = reasons.state_of(pod.uid), infos[pod.node].group.pool if pod.node in infos else 0
+        yield bool(pod.node), not state, state in _MOVE_STATES, -pool, -crowd[pod.node], pod.node, pod.name

@@ -1,0 +1,43 @@
+"""Reads the status page of a `Service` as words."""
+
+import html
+import re
+from time import time
+
+from extender.controller.status import Planned
+from extender.planning.outlook import outlook
+from extender.planning.planner import make_plan
+from extender.planning.verdicts import finish
+from extender.server.status.query import Query
+
+
+def words(markup):
+    inline = re.sub(r"</?(a|b|code)\b[^>]*>|</span>(?=<b>)", "", markup)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", inline)).split())
+
+
+async def markup(service, name, **query):
+    source = (await service.page.render(Query.parse(query))).decode()
+    return re.search(rf'<(section|ul|div) id="{name}"[^>]*>.*?</\1>', source, re.DOTALL)[0]
+
+
+async def section(service, name, **query):
+    return words(await markup(service, name, **query))
+
+
+async def rows(service, name, **query):
+    return [words(row) for row in re.findall(r"<tr data-key.*?</tr>", await markup(service, name, **query), re.DOTALL)]
+
+
+async def card(service, name):
+    """Its tone and its words."""
+    found = await markup(service, name)
+    return re.search(r'class="card ?(\w*)"', found)[1], words(found)
+
+
+def lead(service):
+    """Makes a plan, as the leader would."""
+    inputs = service.sources.inputs(time())
+    plan = make_plan(inputs)
+    vars(service.status).update(leading=True, planned=Planned(plan, finish(outlook(inputs, plan)), time()))
+    return service
