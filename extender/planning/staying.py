@@ -46,9 +46,11 @@ def no_grounds(evaluator: MoveEvaluator, pod: Pod) -> str:
         return protected[1]
     ranking, fit = Ranking(inputs.cluster, inputs.settings.policy, model), Fit(evaluator.full_groups, model)
     home, best = inputs.cluster.node_infos[pod.node], ranking.best(fit.likely, allows=fit.allows)
-    if best and ranking.standing(best) < ranking.standing(home):
-        return _not_worth_a_move(ranking, home, best)
-    return "no node is better for it than its own" + _outranked_saving(inputs, ranking, fit, model, home)
+    held = _outranked_saving(inputs, ranking, fit, model, home)
+    if best is None or ranking.standing(home) < ranking.standing(best):
+        return "no node is better for it than its own" + f": {held}" * bool(held)
+    is_moot = ranking.grounds(best) < ranking.grounds(home)
+    return f"{held}; " * bool(held and not is_moot) + _not_worth_a_move(ranking, home, best)
 
 
 def _outranked_saving(inputs: PlanInput, ranking: Ranking, fit: Fit, pod: Pod, home: NodeInfo) -> str:
@@ -81,7 +83,7 @@ def _outranked_saving(inputs: PlanInput, ranking: Ranking, fit: Fit, pod: Pod, h
     else:
         why = objections.loss(own, there, other) or (objections.FULL if there.full else "loses by the weights")
     gain = "is cheaper" if other.group.pool < home.group.pool else "has fewer of its replicas"
-    return f": {other.node.name} {gain}, but {why}"
+    return f"{other.node.name} {gain}, but {why}"
 
 
 def _not_worth_a_move(ranking: Ranking, home: NodeInfo, best: NodeInfo) -> str:

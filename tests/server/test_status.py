@@ -179,6 +179,7 @@ async def test_a_bad_annotation_whose_pod_has_gone_is_shown_as_past(service, cal
 )
 async def test_a_workloads_own_rules_are_named_as_the_reason(rebalance, layout, options, reason):
     service = small(rebalance=rebalance).add(*(replica("web", name, **options) for name in layout))
+    service.add(node("d3", 64, zone="west"))  # It ranks above d1 and d2 by load, which must not hide the reason.
     if rebalance == "on":
         lead(service)
     assert reason in (await rows(service, "workloads"))[0]

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from contextlib import suppress
 
+from extender.controller.history_keeper import HistoryKeeper
 from extender.controller.loop import Rebalancer
 from extender.controller.status import Status
 from extender.model import kinds
@@ -90,6 +91,10 @@ class Replica:
         self._upkeep()
         self._tasks = [world.spawn(rebalancer.run()), world.spawn(world.every(_UPKEEP, self._upkeep))]
 
+    def keep_history(self):
+        keeper = HistoryKeeper(self.api, self.status.history, self, self._world.clock)
+        self._tasks.append(self._world.spawn(keeper.run()))
+
     def place(self, raw, names):
         pod, now = self._placer.ours(parse_pod(raw)), self._world.now
         if pod is None or not self._freshness.good_for_placing:
@@ -114,6 +119,7 @@ class Evenkeel:
 
     def __init__(self, world, settings, auditor):
         self.replica = None
+        self.keeps_history = False  # Its writes would count for `kill_after`, and its polling slows the hours down.
         self._world, self._settings, self._auditor = world, settings, auditor
 
     def place(self, pod, names):
@@ -123,6 +129,8 @@ class Evenkeel:
         if self.replica is None:
             self.replica = Replica(self._world, self._settings, self._auditor)
             self.replica.leading = True
+            if self.keeps_history:
+                self.replica.keep_history()
 
     def kill(self):
         if self.replica:

@@ -219,8 +219,8 @@ def test_explain_says_that_no_node_is_better_only_if_its_table_agrees():
             first = found.order.rows[0]["node"]
             assert "no node is better" not in found.reason or first == pod.node, seed
             if "ranks above its own node" in found.reason:
-                assert found.reason.startswith(first), seed
-                told.add(found.reason.split(",")[0].split(" only ")[-1])
+                assert f"{first} ranks above" in found.reason, seed
+                told.add(found.reason.split(" only ")[-1].split(",")[0])
     assert {"by load", "by a PreferNoSchedule taint", "by the pod's preferences about other workloads"} <= told
 
 

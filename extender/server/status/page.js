@@ -7,7 +7,7 @@ const TIMEOUT_MS = 30000;
 const filter = document.getElementById("filter");
 const offline = document.getElementById("offline");
 let timer, overdue, pending;
-let took = performance.now();
+let took = 0;
 
 function cancel() {
   clearTimeout(timer);
@@ -25,7 +25,7 @@ function refresh() {
   request.onload = request.onerror = request.ontimeout = () => {
     clearTimeout(overdue);
     const page = request.status === 200 ? request.response : null;
-    if (page && (offline.hidden || performance.now() - asked < TIMEOUT_MS / 3)) took = performance.now() - asked;
+    if (page) took = performance.now() - asked;
     offline.hidden = Boolean(page);
     const focused = document.activeElement;
     page?.querySelectorAll("[data-live]").forEach((fresh) => update(document.getElementById(fresh.id), fresh));
