@@ -47,7 +47,7 @@ SCHEDULER_HAS_LEADER = Gauge(
     "evenkeel_scheduler_has_leader", "1 while the scheduler's Lease is renewed.", registry=None
 )
 LEADER = _gauge("rebalancer_leader", "1 on the replica that holds our Lease.")
-PAUSED = _gauge("rebalancer_paused", "1 while something stops all moves.", "reason")
+PAUSED = _gauge("rebalancer_paused", "1 while something pauses moves.", "reason")
 SCHEDULE_OPEN = _gauge("move_schedule_open", "0 while the schedule lets no move start.")
 PASSES = _counter("rebalancer_passes_total", "Times that the leader has looked for work.")
 PLAN_DURATION = Histogram(

@@ -4,8 +4,8 @@ import argparse
 import difflib
 
 from extender.cli import snapshot
+from extender.cli.flags import add_reading_flags
 from extender.cli.output import print_json, say, table
-from extender.cli.plan import add_common_flags
 from extender.cli.report.as_text import print_basis
 from extender.cli.snapshot import Snapshot
 from extender.errors import UserError
@@ -22,7 +22,7 @@ _NAMES_SHOWN = 5
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pod", metavar="POD", help="NAME, or NAMESPACE/NAME")
     parser.add_argument("files", nargs="*", metavar="FILE", help="saved JSON or YAML, a folder of it, or - for stdin")
-    add_common_flags(parser, "text", "json")
+    add_reading_flags(parser, "text", "json")
     parser.add_argument("-n", "--namespace", metavar="NS", help="by default the context's")
 
 

@@ -18,6 +18,20 @@ def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kubeconfig", default="", metavar="FILE", help="in place of KUBECONFIG and ~/.kube/config")
 
 
+def add_installation_flags(parser: argparse.ArgumentParser) -> None:
+    add_cluster_flags(parser)
+    parser.add_argument("-n", "--namespace", metavar="NS", help="the one that Evenkeel runs in; by default it is found")
+
+
+def add_reading_flags(parser: argparse.ArgumentParser, *forms: str) -> None:
+    """Those of `plan` and `explain`."""
+    add = parser.add_argument
+    add("-f", "--filename", action="append", default=[], metavar="FILE", help="the same, as kubectl has it")
+    add("-o", "--output", choices=forms, default="text", help="(%(default)s)")
+    add("--adopted", action="store_true", help="as if every pod of the default scheduler were given ours")
+    add_cluster_flags(parser)
+
+
 def connect(args: argparse.Namespace) -> AbstractAsyncContextManager["Client"]:
     # The client library takes a second to import, which reading files can do without.
     from extender.kube import client

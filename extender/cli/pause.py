@@ -6,7 +6,7 @@ import os
 import sys
 from time import time
 
-from extender.cli.flags import add_cluster_flags, connect, duration
+from extender.cli.flags import add_installation_flags, connect, duration
 from extender.cli.output import say
 from extender.controller import state_format
 from extender.controller.pause import PAUSED, pause_reason, pause_value
@@ -24,11 +24,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"With kubectl alone: kubectl -n evenkeel annotate --overwrite configmap {CONFIG_MAP} {PAUSED}=true"
 
 
-def add_installation_flags(parser: argparse.ArgumentParser) -> None:
-    add_cluster_flags(parser)
-    parser.add_argument("-n", "--namespace", metavar="NS", help="the one that Evenkeel runs in; by default it is found")
-
-
 def run(args: argparse.Namespace) -> int:
     before, stored = asyncio.run(annotate(args, pause_value(args.length and time() + args.length)))
     pause, earlier = pause_reason(stored, 0.0), pause_reason(before, time())
@@ -41,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     if state.regrowth and state.regrowth.keeping_since:
         kept = f"{len(state.regrowth.nodes)} cheap node(s) that were added are kept"
         say(f"{kept} until {pause_value(state.regrowth.deadline)} at most. Then the autoscaler may drain nodes.")
-    if (mode := published.get("EVENKEEL_REBALANCE", "on")) != "on":
+    if (mode := published.get("EVENKEEL_REBALANCE", "on").lower()) != "on":
         print(f"EVENKEEL_REBALANCE is {mode}, so nothing was moving. The pause holds if it is set on.", file=sys.stderr)
     return 0
 

@@ -3,7 +3,7 @@
 import argparse
 
 from extender.cli import snapshot
-from extender.cli.flags import add_cluster_flags, duration
+from extender.cli.flags import add_reading_flags, duration
 from extender.cli.output import print_json
 from extender.cli.report.as_json import as_json
 from extender.cli.report.as_text import print_text
@@ -12,7 +12,7 @@ from extender.cli.report.contents import gather
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", metavar="FILE", help="saved JSON or YAML, a folder of it, or - for stdin")
-    add_common_flags(parser, "text", "json", "html")
+    add_reading_flags(parser, "text", "json", "html")
     parser.add_argument("-n", "--namespace", metavar="NS", help="list only its pods; the plan is still the cluster's")
     parser.add_argument(
         "--what-if-time",
@@ -25,14 +25,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "With no FILE it reads the cluster of your kubeconfig. It changes nothing. EVENKEEL_* variables override the "
         "settings, as in: EVENKEEL_CHEAP_POOLS=pool=spot EVENKEEL_PRICES=prices.csv evenkeel plan"
     )
-
-
-def add_common_flags(parser: argparse.ArgumentParser, *forms: str) -> None:
-    add = parser.add_argument
-    add("-f", "--filename", action="append", default=[], metavar="FILE", help="the same, as kubectl has it")
-    add("-o", "--output", choices=forms, default="text", help="(%(default)s)")
-    add("--adopted", action="store_true", help="as if every pod of the default scheduler were given ours")
-    add_cluster_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,8 +4,9 @@ import argparse
 import asyncio
 from time import time
 
+from extender.cli.flags import add_installation_flags
 from extender.cli.output import say
-from extender.cli.pause import add_installation_flags, annotate
+from extender.cli.pause import annotate
 from extender.controller.pause import PAUSED, pause_reason
 from extender.controller.state_format import CONFIG_MAP
 

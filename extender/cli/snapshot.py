@@ -98,6 +98,7 @@ def _snapshot(reader: Reader, local: settings.Settings) -> Snapshot:
     if len(skipped) > _NOTES_SHOWN:
         skipped[_NOTES_SHOWN:] = [f"and {len(skipped) - _NOTES_SHOWN} more like these"]
     pause, off_schedule = pause_reason(config_map, now), chosen.schedule.closed_reason(now)
+    own_pauses = [f"the rebalancer is paused, but for unhealthy nodes: {why}" for why in state.pauses(now).values()]
     return Snapshot(
         inputs,
         reader.source,
@@ -105,7 +106,7 @@ def _snapshot(reader: Reader, local: settings.Settings) -> Snapshot:
         [*skipped, *reader.notes, *_assumptions(inputs)],
         reader.namespace,
         as_if_adopted=config_map is None and "EVENKEEL_SCHEDULER_NAMES" not in os.environ,
-        waits=list(filter(None, (pause and f"moves are paused {pause}", off_schedule))),
+        waits=list(filter(None, (pause and f"moves are paused {pause}", off_schedule, *own_pauses))),
     )
 
 
@@ -136,7 +137,6 @@ def _assumptions(inputs: PlanInput) -> Iterator[str]:
         yield f"{strays} pod(s) are on nodes that were not read, and stay"
     if empty := inputs.settings.empty_pools(group.pool for group in cluster.nodes.groups()):
         yield empty
-    yield from (f"the rebalancer is paused: {why}" for why in inputs.state.pauses(inputs.now).values())
     if inputs.settings.regrow and (why := inputs.state.regrowing_waits(inputs.now)):
         yield f"no cheap nodes are asked for now: {why}"
     suspects = [(name, info.suspicion) for name, info in sorted(cluster.node_infos.items()) if info.suspicion]

@@ -6,7 +6,7 @@ import os
 import sys
 
 from extender import settings
-from extender.cli.flags import add_cluster_flags, connect
+from extender.cli.flags import add_installation_flags, connect
 from extender.cli.output import say
 from extender.controller.own_pods import remove_placeholders
 from extender.controller.pod_edits import close_surge, drop_cost, edit_pod
@@ -27,12 +27,12 @@ _SUSPENSION = 120.0
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--moves-only", action="store_true", help="leave our deletion costs in place")
-    add_cluster_flags(parser)
+    add_installation_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     chosen = settings.load({**os.environ, "EVENKEEL_PRICES": ""})  # The chart's Job has the variable, and no file.
-    asyncio.run(_undo(args, chosen.namespace))
+    asyncio.run(_undo(args, args.namespace or chosen.namespace))
     return 0
 
 

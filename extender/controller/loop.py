@@ -136,16 +136,16 @@ class Rebalancer:
 async def stand_aside(api: Api, store: Store, settings: Settings, clock: Clock) -> None:
     """With nothing to lead: publish the settings for `plan`, and undo the surges that an earlier run left open."""
     config_map, sweeper = StateConfigMap(api, settings, store.cluster), Sweeper(api, store.cluster, clock)
-    published = False
+    done = False
     while True:
-        if not published:
+        if not done:
             try:
                 await config_map.load(clock.now())
                 await config_map.save()
-                published = True
+                done = True
             except (ApiError, UnreadableState) as error:
-                published = not isinstance(error, ApiError) or error.status not in (0, 409, 429, 500, 503)
-                if published:
+                done = not (isinstance(error, ApiError) and (error.status in (0, 409, 429) or error.status >= 500))
+                if done:
                     log.info(f"`evenkeel plan` will not see the settings in force: {error}")
         await sweeper.sweep()
-        await asyncio.sleep(1 if published else 5)
+        await asyncio.sleep(1 if done else 5)

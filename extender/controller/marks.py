@@ -36,7 +36,7 @@ class Marks:
         if (stored := self._reader.stored) != self._decoded:
             self._decoded = stored
             try:
-                self._state = state_format.decode(stored.get("data"))[0] if stored else RebalancerState()
+                self._state = state_format.decode(stored and stored.get("data"))[0]
             except UnreadableState as error:  # The leader reports it. The marks that we have will run out.
                 log.debug(f"cannot read which nodes are being emptied: {error}")
         self.show(self._state)

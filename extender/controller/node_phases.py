@@ -15,9 +15,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from extender.model.units import format_duration
+from extender.planning.backoff import backoff_after
 from extender.planning.state import DAY, WEEK, EmptiedNode, NodePhase
 from extender.planning.verdicts import PASSING, Stay
 from extender.settings import Settings
+
+_SCHEDULE_CLOSED = "the schedule has closed; the next try is when it opens"
 
 
 class NodeOutcome(StrEnum):
@@ -47,6 +50,7 @@ class NodeObservation(NamedTuple):
     queued: bool = False  # The plan empties it, and other moves are in flight.
     kept: Stay | None = None
     group_size: int = 0
+    paused: bool = False  # By request.
 
 
 class NodeStep(NamedTuple):
@@ -91,10 +95,10 @@ def _emptying(record: EmptiedNode, seen: NodeObservation, settings: Settings, no
         return NodeStep(replace(record, until=now + patience(settings)) if is_running_out else record)
     if now < record.until and (seen.kept is None or seen.kept.block in PASSING):
         return NodeStep(record)
-    if seen.kept is None and not settings.schedule.is_open(now):
-        dropped = replace(record, phase=NodePhase.DROPPED, until=now)
-        return NodeStep(dropped, NodeOutcome.DROPPED, "the schedule has closed; the next try is when it opens")
-    wait = min(settings.backoff * 2.0 ** min(record.drops, 30), DAY)
+    if seen.kept is None and (seen.paused or not settings.schedule.is_open(now)):
+        note = "moves are paused; the next try is when they resume" if seen.paused else _SCHEDULE_CLOSED
+        return NodeStep(replace(record, phase=NodePhase.DROPPED, until=now), NodeOutcome.DROPPED, note)
+    wait = backoff_after(record.drops, settings)
     why = f"{seen.kept.pod.key} stays: {seen.kept.reason}" if seen.kept else "its next move did not fall due"
     dropped = replace(record, phase=NodePhase.DROPPED, until=now + wait, drops=record.drops + 1)
     return NodeStep(dropped, NodeOutcome.DROPPED, f"{why}; the next try is in {format_duration(wait)} at the earliest")

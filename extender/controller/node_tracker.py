@@ -62,6 +62,7 @@ class NodeTracker:
                     queued=name in queued and bool(sources),
                     kept=plan.kept.get(name),
                     group_size=sizes[record.node_group],
+                    paused=bool(self._config_map.pause_reason(inputs.now)),
                 )
             if (step := advance_node(record, seen, inputs.settings, inputs.now)).record != record:
                 steps.append((name, record.uid, step))

@@ -94,7 +94,10 @@ class Regrower:
         elif record.keeping_since:
             await self._keep(inputs, record, plan)
         elif on_hold:
-            await self._end("moves have been paused")
+            self._config_map.withdraw_regrowth()
+            await self._config_map.save()
+            self._reporter.regrowth(RegrowthOutcome.MISSED, "moves have been paused", self._config_map.uid)
+            await self._pods.remove_all(record.name)
         else:
             await self._await_nodes(inputs, record)
 

@@ -71,6 +71,7 @@ class Reporter:
             return
         if backoff and backoff.misses >= MISSES_TO_STOP:
             note += f"; after {backoff.misses} misses it stops until the target or the template changes"
+            note += ", unless its node is unhealthy" * (not backoff.off_unhealthy)
         elif backoff:
             note += f"; backing off for {format_duration(backoff.until - now)}"
         self._status.history.note_move(move, workload, outcome, note, self._nodes, now)
@@ -135,7 +136,7 @@ class Reporter:
         for reason in PAUSES:
             metrics.PAUSED.labels(reason).set(reason in reasons)
             if reason in reasons and reason not in self._status.paused:
-                log.warning(f"all moves are paused: {reasons[reason]}", extra={"reason": reason})
+                log.warning(f"moves are paused: {reasons[reason]}", extra={"reason": reason})
                 if reason in ("misses", "move-limit", "scheduler") and self._is_news("", reason):
                     ours = Owner("ConfigMap", CONFIG_MAP, config_map_uid)
                     self._api.event(self._api.namespace, ours, "MovesPaused", reasons[reason], warning=True)

@@ -15,6 +15,7 @@ from extender.errors import ApiError
 from extender.model import kinds
 from extender.model.fields import Json
 from extender.model.nodes import CORDON, Node
+from extender.planning.backoff import backoff_after
 from extender.planning.state import (
     DAY,
     HOUR,
@@ -74,7 +75,7 @@ class StateConfigMap:
         self._stored = await self._api.get(kinds.CONFIG_MAP, self._api.namespace, CONFIG_MAP)
         data = self._stored and self._stored.get("data")
         try:
-            self.state, published = state_format.decode(data) if data else (RebalancerState(), {})
+            self.state, published = state_format.decode(data)
         except UnreadableState as error:
             where = f"{self._api.namespace}/{CONFIG_MAP}"
             advice = "delete it to start afresh" + ", which ends the pause" * bool(self.pause_reason(now))
@@ -142,7 +143,7 @@ class StateConfigMap:
 
     def note_rescue(self, owner_uid: str, created: float, now: float) -> None:
         """Pods that were stuck at the same time are one round."""
-        rounds = self.state.rescues.pop(owner_uid, [])
+        rounds = [at for at in self.state.rescues.pop(owner_uid, []) if now - at < DAY]
         self.state.rescues[owner_uid] = [*rounds, int(now)] if not rounds or created >= rounds[-1] else rounds
 
     def note_reversal(self, workload: Workload, node: str, now: float) -> None:
@@ -175,13 +176,17 @@ class StateConfigMap:
         if regrowth.removed:
             wait, state.regrow_misses, state.regrow_wasted = 0.0, 0, 0
         elif regrowth.nodes:
-            wait = self._wait_after(state.regrow_wasted)
+            wait = backoff_after(state.regrow_wasted, self._settings)
             state.regrow_misses, state.regrow_wasted = 0, state.regrow_wasted + 1
         else:
-            wait = min(self._wait_after(state.regrow_misses), max(_STOCK_OUT_WAIT, self._settings.backoff))
+            wait = min(backoff_after(state.regrow_misses, self._settings), max(_STOCK_OUT_WAIT, self._settings.backoff))
             state.regrow_misses += 1
         state.regrowth, state.regrow_after = None, now + wait if wait else 0.0
         return wait
+
+    def withdraw_regrowth(self) -> None:
+        """It counts as no miss."""
+        self.state.regrowth = None
 
     def prune(self, now: float) -> None:
         state = self.state
@@ -233,19 +238,16 @@ class StateConfigMap:
                 earlier = NodeBackoff(0, 0.0, mark)
             # One spell of ill health sends back all the pods that we ever moved there, and counts once.
             if is_news := not (marks.get("came_back") and now < earlier.until):
-                until = now + self._wait_after(earlier.misses)
+                until = now + backoff_after(earlier.misses, self._settings)
                 earlier = NodeBackoff(earlier.misses + 1, until, mark, failed_pod or earlier.failed_pod)
             state.node_backoffs[node] = earlier
             targets = [*targets, mark][-_TARGETS_KEPT:]
-        until = now + self._wait_after(before.misses)
+        until = now + backoff_after(before.misses, self._settings)
         backoff = replace(before, misses=before.misses + 1, until=until, targets=targets, off_unhealthy=False)
         state.backoffs[workload.owner.uid] = backoff = replace(backoff, **marks)
         if is_news:
             state.misses.setdefault(workload.top.uid, []).append(round(now))
         return backoff
-
-    def _wait_after(self, earlier_misses: int) -> float:
-        return min(self._settings.backoff * 2.0 ** min(earlier_misses, 30), DAY)
 
 
 def _keep(table: dict[str, Any], at_most: int, is_needed: Callable[[str, Any], bool]) -> None:

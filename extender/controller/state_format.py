@@ -30,6 +30,8 @@ def encode(state: RebalancerState, settings: dict[str, str]) -> dict[str, str]:
 
 def decode(data: object) -> tuple[RebalancerState, dict[str, str]]:
     """The state, and the settings that were published beside it."""
+    if not data:  # As when someone has made the ConfigMap by hand, to carry a pause.
+        return RebalancerState(), {}
     try:
         if (found := msgspec.convert(data, _Versioned).format) != FORMAT:
             raise UnreadableState(f"it has format {found[:20]!r}, and this release reads format {FORMAT}")

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 NAME = "evenkeel-rebalancer"
 UNDO_HOLDER = "evenkeel-undo"
+_CONFLICTS_AT_MOST = 5
 
 
 class _Sighting:
@@ -144,21 +145,27 @@ class SchedulerLease:
 
 async def suspend_leader(client: Client, namespace: str, seconds: float) -> bool:
     """Takes the Lease from a live leader, and waits for that leader to notice. Returns whether there was one."""
-    for attempts_left in range(4, -1, -1):
+    attempts = 0
+    while True:
         lease = await client.find(LEASE.path(namespace, NAME))
         spec = (lease or EMPTY).get("spec") or EMPTY
         duration = spec.get("leaseDurationSeconds") or 0
-        if lease is None or not spec.get("holderIdentity") or _age(lease) > duration:
+        if lease is None or not spec.get("holderIdentity"):
             return False
+        a_renewal = min(duration, 60) / 5
+        if _age(lease) > duration:  # Or our clock is ahead of the holder's.
+            await asyncio.sleep(a_renewal)
+            before, lease = lease, await client.find(LEASE.path(namespace, NAME))
+            if lease in (None, before):
+                return False
         try:
             await _write(client, namespace, lease, UNDO_HOLDER, seconds, 10.0)
             if spec["holderIdentity"] != UNDO_HOLDER:
-                await asyncio.sleep(min(duration, 60) / 5)
+                await asyncio.sleep(a_renewal)
             return True
         except ApiError as error:
-            if error.status != 409 or not attempts_left:
+            if error.status != 409 or (attempts := attempts + 1) == _CONFLICTS_AT_MOST:
                 raise
-    return False
 
 
 def _age(lease: Json) -> float:

@@ -131,8 +131,10 @@ def parse_rules(annotations: Json, *, controlled: bool = True) -> Rules:
                 found[field] = parse(str(value).strip())
             except ValueError:
                 problems.append(f"{key}: {str(value)[:40]!r} is ignored; it takes {accepts}")
+        elif key == "evenkeel/schedule":
+            problems.append(f"{key} is ignored as an annotation; it is a label for a Namespace")
         elif key.startswith("evenkeel/") and len(problems) < 8:
-            nearest = difflib.get_close_matches(key[:80], OURS, 1, 0)[0]
+            nearest = difflib.get_close_matches(key[:80], SETTABLE, 1, 0)[0]
             problems.append(f"{key[:80]!r} is not an annotation of ours; did you mean {nearest}?")
     mirror = _MIRROR in annotations or annotations.get(_SOURCE, "api") != "api"
     pinned_by, pinned_for = _pin(annotations)

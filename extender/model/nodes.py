@@ -179,14 +179,15 @@ class _Node(Object):
     status: _NodeStatus | None = None
 
 
-def parse_node(source: Source) -> Node:
+def parse_node(source: Source, *, with_problems: bool = True) -> Node:
+    """Without problems, only the kubelet's own conditions tell of its health."""
     raw = decode(source, _Node)
     meta, spec, status = raw.metadata, raw.spec or _NodeSpec(), raw.status or _NodeStatus()
     taints = list(map(_taint, spec.taints or ()))
     if spec.unschedulable and CORDON not in taints:
         taints.append(CORDON)
     hard = tuple(taint for taint in taints if taint.effect != "PreferNoSchedule")
-    conditions = [condition for condition in status.conditions or () if _tells_of_health(condition.type)]
+    conditions = [each for each in status.conditions or () if _tells_of_health(each.type, with_problems)]
     states = {condition.type: condition.status for condition in conditions}
     problems = [f"{name}={state}" for name, state in states.items() if _is_problem(name, state)]
     troubles = [name for name in _PRESSURES if states.get(name) == "True"]
@@ -233,8 +234,10 @@ def _price(annotations: Json, labels: Json) -> tuple[float | None, str]:
     return None, problem
 
 
-def _tells_of_health(condition: str) -> bool:
-    return condition in ("Ready", *_PRESSURES, *_PROBLEM_IF_FALSE) or bool(_PROBLEM_IF_TRUE.search(condition))
+def _tells_of_health(condition: str, with_problems: bool) -> bool:
+    if condition == "Ready" or condition in _PRESSURES:
+        return True
+    return with_problems and (condition in _PROBLEM_IF_FALSE or bool(_PROBLEM_IF_TRUE.search(condition)))
 
 
 def _is_problem(condition: str, status: object) -> bool:

@@ -145,6 +145,7 @@ class PodSpec(Fields):
 
 class StateDetail(Fields):
     reason: Text = None
+    finished_at: Text = None
 
 
 class ContainerState(Fields):

@@ -4,7 +4,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from extender.model.fields import timestamp
-from extender.model.pod_schema import PodSpec, PodStatus, Volume
+from extender.model.pod_schema import ContainerStatus, PodSpec, PodStatus, Volume
 from extender.model.storage import source_of
 
 
@@ -33,10 +33,11 @@ _CRASHES = {"CrashLoopBackOff", "RunContainerError", "CreateContainerError"}
 _STARTING = {None, "ContainerCreating", "PodInitializing"}
 _ALWAYS_MOUNTABLE = frozenset({"name", "emptyDir", "downwardAPI", "serviceAccountToken"})
 _ROOT_CA = "kube-root-ca.crt"
+_NOTICED_WITHIN = 60.0  # How long a kubelet may take to report that a container has ended.
 
 
 def parse_setback(spec: PodSpec, status: PodStatus, created: float) -> Setback | None:
-    """For a bound pod that is not Ready. None if the fault is plainly its own."""
+    """Why a bound pod is not Ready. None if the fault is plainly its own."""
     times = {condition.type: timestamp(condition.last_transition_time) for condition in status.conditions or ()}
     bound = times.get("PodScheduled") or created
     if status.phase == "Failed":
@@ -49,13 +50,20 @@ def parse_setback(spec: PodSpec, status: PodStatus, created: float) -> Setback |
         return None
     started = status.phase == "Running" or any(state.running or state.terminated for state in states)
     since = max(bound, times.get("Ready", 0.0)) if started else bound
-    if reasons & _CRASHES or any(container.restart_count for container in containers):
+    if reasons & _CRASHES or any(_has_restarted(container, since) for container in containers):
         return Setback(Symptom.CRASHING, since, started)
     has_sandbox = any((c.type, c.status) == ("PodReadyToStartContainers", "True") for c in status.conditions or ())
     if started or reasons - _STARTING or has_sandbox:
         return Setback(Symptom.WAITING, since, started)
     mounts = any(map(_may_not_mount, spec.volumes or ()))
     return Setback(Symptom.NOT_MOUNTED if mounts else Symptom.NOT_STARTED, since, started)
+
+
+def _has_restarted(container: ContainerStatus, since: float) -> bool:
+    """A restart long before the pod became unready, as at its node's last reboot, is not why it is."""
+    ended = container.last_state and container.last_state.terminated
+    ended_at = timestamp(ended.finished_at) if ended else 0.0
+    return bool(container.restart_count) and not 0 < ended_at < since - _NOTICED_WITHIN
 
 
 def _was_rejected(status: PodStatus) -> bool:

@@ -5,12 +5,18 @@ from extender.planning.inputs import PlanInput
 from extender.planning.state import DAY, Reversal, fingerprint
 from extender.planning.verdicts import Block, Motive, Refusal
 from extender.planning.workload import Workload
+from extender.settings import Settings
 from extender.state.nodes import NodeInfo
 
 MISSES_TO_STOP = 3
 # A pod that makes each node unhealthy in turn has to stop somewhere too.
 _COMEBACKS_TO_STOP_ON_UNHEALTHY = 2 * MISSES_TO_STOP
 _NOTICED_WITHIN, _DRAINED_WITHIN = 120.0, 900.0  # Of the start of an autoscaler's drain.
+
+
+def backoff_after(earlier_misses: int, settings: Settings) -> float:
+    """How long to wait after a miss."""
+    return min(settings.backoff * 2.0 ** min(earlier_misses, 30), DAY)
 
 
 def workload_backoff(inputs: PlanInput, workload: Workload, target: NodeInfo, *, off_unhealthy: bool) -> Refusal | None:

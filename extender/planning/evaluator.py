@@ -14,6 +14,7 @@ from extender.planning.motives import motive_for
 from extender.planning.pending import PendingPods
 from extender.planning.protections import protection
 from extender.planning.replacement import replacement_shape, template_obstacle
+from extender.planning.state import DAY
 from extender.planning.verdicts import GAINS, Block, Command, Motive, Move, Refusal, Stay
 from extender.planning.workload import Workload, is_occupied
 from extender.policy.fit import Fit, FullGroups
@@ -180,7 +181,7 @@ class MoveEvaluator:
         target = self._landing(Ranking(inputs.cluster, inputs.settings.policy, model), fit, workload, None)
         if target is None or target.group.health:
             return Stay(pod, Block.NO_FIT, f"{stuck}, but it fits on no healthy node")
-        rounds = inputs.state.rescues.get(uid, [])
+        rounds = [at for at in inputs.state.rescues.get(uid, ()) if inputs.now - at < DAY]
         if len(rounds) >= _RESCUES_A_DAY and pod.created >= rounds[-1]:
             return Stay(pod, Block.BACK_OFF, f"{stuck}, but its workload has been rescued {len(rounds)} times already")
         if uid in inputs.refused:

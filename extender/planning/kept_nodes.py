@@ -42,6 +42,7 @@ _CAUSES: dict[Block | str, str] = {
     Block.EMPTYING: "another node being emptied",
     Block.SUSPECT_NODE: "a suspect node",
     Block.CLOCK_AHEAD: "a clock that is ahead",
+    Block.ADMISSION: "a failing namespace opt-in",
 }
 _HARDNESS = {cause: place for place, cause in enumerate(_CAUSES.values())}
 
@@ -67,7 +68,7 @@ def kept_nodes(
         pods = sorted(workload_pods(info), key=lambda pod: pod.key)
         stays = [stay for pod in pods if not pod.shape.rules.surge_record and (stay := evaluator.obstacle(pod))]
         by_cause = {_cause(stay): stay for stay in reversed(stays or [plan.kept.get(node.name) or _passed_over(info)])}
-        cause, *others = sorted(by_cause, key=lambda cause: _HARDNESS.get(cause, len(_HARDNESS)))
+        cause, *others = sorted(by_cause, key=_HARDNESS.__getitem__)
         shown = _VIRTUAL if info.group.virtual and not stays else cause
         kept[node.name] = KeptNode(node, shown, by_cause[cause], others)
         yield
@@ -93,7 +94,7 @@ def _cause(stay: Stay) -> str:
             key = _EMPTY_DIR
     elif "min-on-demand" in stay.reason:
         key = _FLOOR
-    return _CAUSES.get(key, key)
+    return _CAUSES[key]
 
 
 def _passed_over(info: NodeInfo) -> Stay:

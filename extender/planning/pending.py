@@ -28,7 +28,7 @@ class _Queue:
 
 
 class PendingPods:
-    """Call `seat` first."""
+    """Reserves room on one node for each Pending pod, so that no move takes it. Call `seat` first."""
 
     def __init__(self, inputs: PlanInput, full_groups: FullGroups) -> None:
         self._inputs, self._full_groups = inputs, full_groups
@@ -58,8 +58,9 @@ class PendingPods:
         fixed = list(expected)
         for queue in self._queues.values():
             if queue.unseated and not queue.fit.refusal(target):
-                has_one = queue.one_a_node and any(self._queue(pod) is queue for pod in seated)
-                fixed += queue.unseated[: not has_one] if queue.one_a_node else queue.unseated
+                has_one = queue.one_a_node and any(self._queues.get(_likeness(pod)) is queue for pod in seated)
+                if not has_one:
+                    fixed += queue.unseated[:1] if queue.one_a_node else queue.unseated
         for pod in [pod for pod in seated if not pod.nominated]:
             if fit.crowds_out(target, seated + fixed) and self._find_seat(pod, instead_of=target):
                 seated.remove(pod)
@@ -75,8 +76,7 @@ class PendingPods:
         return next((q.unseated[0] for q in self._queues.values() if q.unseated and not q.fit.refusal(emptied)), None)
 
     def _queue(self, pod: Pod) -> _Queue:
-        shape = pod.shape
-        key = shape.namespace, shape.owner, shape.spec, shape.rules, shape.storage
+        key = _likeness(pod)
         if key not in self._queues:
             self._queues[key] = _Queue(self._inputs, Fit(self._full_groups, pod), pod)
         return self._queues[key]
@@ -94,3 +94,8 @@ class PendingPods:
         if queue.one_a_node:
             queue.at = next(queue.nodes, None)
         return True
+
+
+def _likeness(pod: Pod) -> object:
+    shape = pod.shape
+    return shape.namespace, shape.owner, shape.spec, shape.rules, shape.storage

@@ -44,14 +44,14 @@ def wanted_costs(cluster: Cluster, settings: Settings, owner_uid: str) -> Genera
     if ceiling - bottom <= len(ours):
         return {}
 
-    simulation = Simulation(cluster)
     kept = {pod.uid for value, pod in theirs if value > 0}
-    for pod in replicas:
-        if pod.uid not in kept:
-            simulation.remove(pod.uid)
-            yield
-    order = yield from _keeping_order(cluster, settings, ours, simulation)
-    yield from simulation.undo()
+    with Simulation(cluster) as simulation:
+        for pod in replicas:
+            if pod.uid not in kept:
+                simulation.remove(pod.uid)
+                yield
+        order = yield from _keeping_order(cluster, settings, ours, simulation)
+        yield from simulation.undo()
     values = number([pod.deletion_cost.value if pod.deletion_cost else None for pod in order], bottom, ceiling)
     return {pod.uid: value for pod, value in zip(order, values, strict=True)}
 

@@ -1,6 +1,7 @@
 """A small Kubernetes client over plain dicts. It shares no code with the product's, which it is used to check."""
 
 import asyncio
+import re
 import ssl
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, Self
@@ -13,7 +14,8 @@ Objects = list[Object]
 
 _GROUPS = {
     "apps/v1": "controllerrevisions daemonsets deployments replicasets statefulsets",
-    "admissionregistration.k8s.io/v1": "mutatingwebhookconfigurations validatingwebhookconfigurations",
+    "admissionregistration.k8s.io/v1": "mutatingwebhookconfigurations validatingwebhookconfigurations "
+    "validatingadmissionpolicies validatingadmissionpolicybindings",
     "apiextensions.k8s.io/v1": "customresourcedefinitions",
     "autoscaling/v2": "horizontalpodautoscalers",
     "batch/v1": "cronjobs jobs",
@@ -65,7 +67,9 @@ def path_of(resource: str, name: str = "", namespace: str | None = "default", ap
 
 def _path_of_object(obj: Object, name: str = "") -> str:
     kind = obj["kind"].lower()
-    plural = kind + "es" if kind.endswith("s") else kind[:-1] + "ies" if kind.endswith("y") else kind + "s"
+    plural = (
+        kind if kind == "endpoints" else re.sub(r"(?<=[^aeiou])y$", "ie", kind) + ("es" if kind[-1] == "s" else "s")
+    )
     return path_of(plural, name, obj["metadata"].get("namespace", "default"), obj["apiVersion"])
 
 

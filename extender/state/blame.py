@@ -53,6 +53,7 @@ class Failure:
     started: bool
     present: bool  # The pod is still on the node, and may yet start.
     overdue: bool
+    seen_starting: bool  # It is a new pod, and not one that had run there and failed a probe.
     weight: int = 0
     witnessed: bool = False
     cleared: bool = False  # A later pod has started on the node.
@@ -61,7 +62,9 @@ class Failure:
     def of(cls, pod: Pod, setback: Setback) -> Self:
         rejected = setback.symptom is Symptom.REJECTED
         where = pod.key, pod.shape.namespace, _workload_of(pod), pod.node
-        return cls(*where, pod.created, *setback, present=not rejected, overdue=rejected)
+        return cls(
+            *where, pod.created, *setback, present=not rejected, overdue=rejected, seen_starting=not setback.started
+        )
 
     def update(self, setback: Setback) -> None:
         self.symptom, self.started = setback.symptom, setback.started

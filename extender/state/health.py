@@ -52,11 +52,12 @@ class NodeHealth:
             known.update(pod.setback)
         elif pod.setback:
             self._failures[pod.uid] = Failure.of(pod, pod.setback)
-            self.placed_on(pod.node)
+            if not pod.setback.started:
+                self.placed_on(pod.node)
         # A pod that crashes again and again is Ready in between.
         elif known and not (known.symptom is Symptom.CRASHING and pod.ready_since is not None):
             del self._failures[pod.uid]
-            if pod.node in self.suspects and _proves_node(pod):
+            if pod.node in self.suspects and known.seen_starting and _proves_node(pod):
                 self._clear_before(known)
 
     def forget(self, uid: str) -> None:
@@ -178,7 +179,7 @@ class NodeHealth:
 
 def _tests_node(failure: Failure) -> bool:
     surely_stuck = failure.witnessed and failure.symptom is Symptom.NOT_STARTED
-    return failure.present and (surely_stuck or not failure.overdue)
+    return failure.present and failure.seen_starting and (surely_stuck or not failure.overdue)
 
 
 def _proves_node(pod: Pod) -> bool:

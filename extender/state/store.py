@@ -59,7 +59,7 @@ class Store:
                 self._put_pod(key, None)
                 self._note_finished(raw)
             elif kind is kinds.NODE:
-                self._put_node(key, parse_node(raw), now)
+                self._put_node(key, parse_node(raw, with_problems=self.cluster.nodes.kinds.problems), now)
             elif kind is kinds.NAMESPACE:
                 self._put_namespace(key, parse_namespace(raw))
             else:

@@ -182,3 +182,9 @@ def test_the_progress_of_planning_counts_the_moves_found_so_far(plan_of, monkeyp
     counts = [int(found[1].replace(",", "")) for line in said if (found := re.match(r"Planning: (\S+) moves", line))]
     assert counts == sorted(counts) and len(set(counts)) > 2
     assert counts[-1] <= len(plan["moves"]) == 1000
+
+
+def test_a_config_map_that_was_made_by_hand_to_carry_a_pause_is_read(plan_of, shop):
+    by_hand = {key: value for key, value in state().items() if key != "data"}
+    by_hand["metadata"]["annotations"] = {"evenkeel/paused": "true"}
+    assert "by request" in plan_of([*shop, by_hand])["waits"][0]

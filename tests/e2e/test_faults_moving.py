@@ -121,7 +121,7 @@ async def test_many_misses_pause_all_moves_and_say_so(cluster, second_extender):
 
     (event,) = await until(lambda: cluster.events("MovesPaused"), "the Event")
     assert "5 moves of 5 workloads missed" in event["note"]
-    assert any("all moves are paused: too many misses" in record["message"] for record in evenkeel.records())
+    assert any("moves are paused: too many misses" in record["message"] for record in evenkeel.records())
     await offer(cluster, "web")
     await evenkeel.restart()
     await cluster.passes()

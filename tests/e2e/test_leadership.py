@@ -1,5 +1,7 @@
 """One replica moves pods at a time, and a deposed one does no harm."""
 
+import asyncio
+import itertools
 from datetime import UTC, datetime
 
 from extender.sandbox import objects, until
@@ -117,3 +119,21 @@ async def test_an_eviction_from_a_frozen_leader_cannot_hit_the_pod_that_has_take
 
     await cluster.settles("db", {"d-db": 1, "s-db": 1}, evictions=1)
     assert cluster.recorder.fewest_ready("db") == 1
+
+
+async def test_undo_takes_the_lease_of_a_live_leader_whose_clock_is_behind_and_not_that_of_a_dead_one(cluster):
+    def held(second):
+        long_ago = datetime(2001, 1, 1, second=second, tzinfo=UTC).isoformat(timespec="microseconds")
+        return {"holderIdentity": "another", "leaseDurationSeconds": 10, "renewTime": long_ago}
+
+    await cluster.add(objects.resource("coordination.k8s.io/v1", "Lease", LEASE, spec=held(0)))
+    assert "Evenkeel is running" not in (await cluster.command("undo", "-n", "default")).stdout
+
+    undoing, seconds = asyncio.create_task(cluster.command("undo", "-n", "default")), itertools.count(1)
+
+    async def renew():
+        await cluster.api.patch("leases", LEASE, {"spec": {"renewTime": held(next(seconds))["renewTime"]}})
+        return undoing.done()
+
+    await until(renew, "undo to end", interval=0.6)
+    assert "Evenkeel is running" in undoing.result().stdout

@@ -142,6 +142,7 @@ async def test_a_request_may_come_in_chunks(caller):
         ("evenkeel/placement", "never", '"off" or "on"'),
         ("evenkeel/rebalance", "serge", "on, surge and downtime"),
         ("evenkeel/max-per-nod", "1", "did you mean evenkeel/max-per-node?"),
+        ("evenkeel/schedule", "on", "it is a label for a Namespace"),
     ],
 )
 async def test_a_bad_annotation_is_reported_once_and_changes_nothing(

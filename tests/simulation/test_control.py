@@ -103,6 +103,7 @@ def test_a_pause_withdraws_the_request_for_cheap_nodes():
         sim.autoscaler.out_of_stock.clear()
         sim.run(2 * HOUR)
         assert (sim.autoscaler.bill(), our_pods(sim)) == (0.80, [])
+        assert sim.evenkeel.replica.status.state.regrow_misses == 0
         resume(sim)
         sim.run_until_quiet()
         assert sim.autoscaler.bill() == 0.24
@@ -121,3 +122,15 @@ def test_a_node_that_one_window_did_not_empty_is_taken_up_in_the_next():
         sim.add_nodes("s1", "s2")
         sim.run(DAY)
         assert "the schedule has closed" in sim.events("EmptyingDropped")[0].note and sim.events("Emptied")
+
+
+def test_a_node_that_a_pause_left_half_emptied_is_taken_up_as_soon_as_it_ends():
+    with installed({"web": 24}, backoff="2h") as sim:
+        sim.add_nodes("s1", "s2")
+        sim.run_until(lambda: sim.events("Moving"))
+        pause(sim)
+        sim.run(HOUR)
+        assert "moves are paused" in sim.events("EmptyingDropped")[0].note
+        resume(sim)
+        sim.run(5 * MINUTE)
+        assert len(sim.events("Emptying")) > len(sim.events("EmptyingDropped"))

@@ -4,9 +4,12 @@ import copy
 import uuid
 
 import msgspec
+import pytest
 
 from extender.controller import state as bounds
 from extender.controller import state_format
+from extender.controller.loop import stand_aside
+from extender.errors import ApiError
 from extender.planning.state import (
     WORKLOADS_AN_HOUR,
     Arrival,
@@ -128,3 +131,17 @@ def test_the_config_map_stays_under_its_limit_with_every_table_full_and_the_long
     assert (saved.in_flight, saved.moves, saved.misses) == (state.in_flight, state.moves, state.misses)
     assert saved.rescues == state.rescues and len(saved.backoffs) >= len(state.backoffs) / 2
     assert (saved.nodes, saved.regrowth) == (state.nodes, state.regrowth)
+
+
+@pytest.mark.parametrize(("status", "published"), [(502, True), (504, True), (403, False)])
+def test_with_rebalancing_off_the_settings_are_published_once_a_passing_error_has_passed(status, published):
+    with Simulation(rebalance="off") as sim:
+
+        async def fail():
+            raise ApiError(status, "no")
+
+        api = FakeApi(sim.world, sim.auditor, None)
+        api.before_reply["get"] = fail
+        sim.world.spawn(stand_aside(api, Store(sim.settings.node_kinds), sim.settings, sim.world.clock))
+        sim.run(MINUTE)
+        assert bool(sim.world.get("ConfigMap", state_format.CONFIG_MAP)) == published

@@ -386,3 +386,50 @@ def test_it_can_be_turned_off():
         world.start("api", "s1", "OutOfcpu")
     world.wait(OVERDUE)
     assert world.suspects == set()
+
+
+def test_an_old_pod_that_fails_a_probe_for_a_moment_neither_clears_a_node_nor_uses_up_its_trial(world):
+    old = world.start("old", "s1")
+    world.wait(86400)
+    stuck = world.break_s1()
+
+    def blip():
+        world.report(old, "unready")
+        world.wait(4)
+        world.report(old)
+        world.wait(1)
+
+    blip()
+    assert world.suspects == {"s1"}
+    world.delete(stuck)
+    world.wait(6 * TIMEOUT)
+    blip()
+    assert world.store.health.on_trial() == ["s1"]
+
+
+@pytest.mark.parametrize(("ended_ago", "suspects"), [(86400, set()), (5, {"s1"})])
+def test_only_a_restart_as_recent_as_the_failure_is_a_crash(world, ended_ago, suspects):
+    pods = [world.start("web", "s1") for _ in range(2)]
+    world.wait(2 * 86400)
+    ended = {"terminated": {"finishedAt": datetime.fromtimestamp(world.now - ended_ago, UTC).isoformat()}}
+    for pod in pods:
+        world.report(pod, "unready")
+        pod["status"]["containerStatuses"][0] |= {"restartCount": 1, "lastState": ended}
+        world.store.apply(kinds.POD, pod, world.now)
+    world.start("web", "d1")
+    world.wait(OVERDUE)
+    assert world.suspects == suspects
+
+
+def test_problem_conditions_that_are_switched_off_neither_hide_a_recovery_nor_count_as_a_change():
+    world, (node,) = World(node_problems="off"), nodes("s1")
+    node["status"]["conditions"][0]["status"] = "False"
+    world.store.apply(kinds.NODE, node, world.now)
+    before = world.store.cluster.node_infos["s1"].node.changed_at
+    node["status"]["conditions"][0]["status"] = "True"
+    node["status"]["conditions"].append(
+        {"type": "FrequentKubeletRestart", "status": "True", "lastTransitionTime": "2100-01-01T00:00:00Z"}
+    )
+    world.store.apply(kinds.NODE, node, world.now + 1)
+    assert world.store.recovered_at["s1"] == world.now + 1
+    assert world.store.cluster.node_infos["s1"].node.changed_at == before

@@ -3,9 +3,9 @@
 import pytest
 
 from extender.model.fields import micro_time
-from extender.planning import planner
+from extender.planning import kept_nodes, planner
 from extender.planning.explanation import explain
-from extender.planning.verdicts import Command
+from extender.planning.verdicts import Block, Command
 from extender.sandbox import objects
 from extender.sandbox.objects import HOSTNAME, ZONE
 from tests.unit import worlds
@@ -259,3 +259,14 @@ def test_explain_says_when_it_is_the_plans_other_moves_that_take_the_room_in_its
     found = explain(inputs, inputs.cluster.pods["uid-web-3"])
     assert found.order.rows[0]["node"] == "s1"
     assert found.reason.startswith("after the plan's other moves, it fits on no better node")
+
+
+def test_a_nominated_pod_beside_pending_pods_that_keep_apart_holds_up_no_plan():
+    waiting = [replica("q", f"q-{at}", affinity=objects.away_from("q", required=True)) for at in range(4)]
+    nominated = replica("vip", "vip-0")
+    nominated["status"]["nominatedNodeName"] = "s1"
+    assert len(plan(nodes("d1", "s1", "s2"), replicas("web", {"d1": 2}), waiting, [nominated]).moves) == 2
+
+
+def test_every_block_has_a_cause_by_which_it_keeps_a_node():
+    assert set(Block) <= set(kept_nodes._CAUSES)
