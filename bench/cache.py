@@ -12,7 +12,7 @@ import orjson
 
 from bench.latency import POD_EVENTS
 from bench.report import Bars, Lines, Report, progress
-from bench.rig import LONG, Rig, child_environment, cpu_seconds, memory_mb, peak_memory_mb, under_load
+from bench.rig import LONG, Rig, child_environment, cpu_seconds, first_plan, memory_mb, peak_memory_mb, under_load
 from extender.errors import UserError
 from extender.model import kinds
 from extender.model.kinds import Kind
@@ -106,7 +106,7 @@ class Trial:
         await self._churn_and_relist(size)
 
     async def with_rebalancer(self, size: Size) -> None:
-        await self._phase("first plan", lambda: self._reaches("plan_duration_seconds_count", 1))
+        await self._phase("first plan", lambda: first_plan(self._evenkeel))
         self._report.check("the first plan found moves", await self._evenkeel.metric("moves_planned"))
         await self._churn_and_relist(size)
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from bench.generator import Connection, Timings
 from bench.report import Bars, Lines, Report, progress
-from bench.rig import LONG, Rig, start_floor
-from extender.sandbox import until
+from bench.rig import Rig, first_plan, start_floor
 
 FLOOR, EVENKEEL, SPARSE = "floor", "Evenkeel", "Evenkeel, a tenth of the pods"
 POD_EVENTS = 500
@@ -71,7 +70,7 @@ async def _closed_loop(
 
 async def _under_churn(report: Report, size: Size, names: int, rig: Rig, floor: Subject) -> None:
     evenkeel = await rig.serve(rebalance="on")
-    await until(lambda: evenkeel.metric("plan_duration_seconds_count"), "the first plan", timeout=LONG, interval=0.2)
+    await first_plan(evenkeel)
     progress(f"open loop with {names:,} names, under {POD_EVENTS} pod events a second")
     loop = asyncio.get_running_loop()
     await rig.control(churn=POD_EVENTS)

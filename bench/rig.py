@@ -67,6 +67,15 @@ def peak_memory_mb(process: Process) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
 
 
+async def first_plan(evenkeel: Evenkeel) -> None:
+    async def planned() -> float:
+        if not await probes.answers(f"{evenkeel.url}/healthz"):
+            raise UserError(f"Evenkeel failed before its first plan:\n{evenkeel.log()[-5000:]}")
+        return await evenkeel.metric("plan_duration_seconds_count")
+
+    await until(planned, "the first plan", timeout=LONG, interval=0.25)
+
+
 @asynccontextmanager
 async def under_load(url: str, bodies: Iterator[bytes], rate: float) -> AsyncIterator[Timings]:
     """Keeps up an open loop for as long as the block runs."""

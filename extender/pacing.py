@@ -3,7 +3,7 @@
 import asyncio
 import ctypes
 import gc
-from collections.abc import AsyncIterator, Generator, Iterable
+from collections.abc import AsyncIterator, Callable, Generator, Iterable
 from contextlib import suppress
 from time import monotonic, thread_time
 from typing import TypeVar
@@ -54,6 +54,16 @@ class Pacer:
 
         await self.run(keeping_result())
         return results[0]
+
+
+async def comes_true(check: Callable[[], object], *, within: float) -> bool:
+    """Waits a moment for something that a watch event, or the end of a request, is about to bring."""
+    deadline = monotonic() + within
+    while not check():
+        if monotonic() > deadline:
+            return False
+        await asyncio.sleep(0.002)
+    return True
 
 
 def return_free_memory() -> None:

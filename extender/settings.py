@@ -200,7 +200,7 @@ class Settings:
 
     @property
     def node_kinds(self) -> NodeKinds:
-        """As a plan has them."""
+        """The settings by which nodes are told apart, as a plan has them."""
         selected = self.cheap_pools, self.spot_nodes, self.reserved_nodes
         return NodeKinds(*selected, self.last_resort, self.node_problems, self.consolidate)
 

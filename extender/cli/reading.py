@@ -27,7 +27,7 @@ _KINDS = {kind.name: kind for kind in kinds.FOR_MOVING}
 
 
 class Reader:
-    """What it has read is in the store and in its attributes."""
+    """Reads objects into a store, and keeps in its attributes what the report says of the reading."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -44,6 +44,8 @@ class Reader:
 
 
 class ClusterReader(Reader):
+    """Lists each kind once, with the rights of the kubeconfig."""
+
     async def read(self, args: argparse.Namespace, our_namespace: str) -> None:
         # The client library takes a second to import, which reading files can do without.
         from extender.kube.installation import find_state
@@ -75,6 +77,8 @@ class ClusterReader(Reader):
 
 
 class FileReader(Reader):
+    """Reads files, folders and standard input."""
+
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self._kinds: set[Kind] = set()

@@ -79,7 +79,7 @@ class CostWriter:
         cluster, touched = self._snapshot.cluster, self._snapshot.touched
         for uid in list(touched):
             yield
-            owner = next(iter(cluster.owners[uid].shapes)).owner if uid in cluster.owners else None
+            owner = cluster.owners[uid].shape.owner if uid in cluster.owners else None
             if owner is not None:
                 workload = Workload.of(owner, cluster, inputs.catalog)
                 controller = workload.controller

@@ -63,7 +63,7 @@ class Executor:
             yield
 
     async def start_due(self, pacer: Pacer, unavailable: Container[str], *, paused: bool) -> None:
-        """While `paused`, only pods on a sick node move."""
+        """While `paused`, only pods on an unhealthy node move."""
         await pacer.run(self._snapshot.catch_up())
         inputs, ahead, rechecks = self._inputs(), _Ahead(), 0
         has_slot = has_free_slot(inputs)
@@ -99,13 +99,13 @@ class Executor:
                         has_slot = has_free_slot(inputs)
                         continue
             ahead.replacements.setdefault(planned.target, []).append(planned.replacement)
-            if planned.empties:
+            if planned.leaves_on_demand:
                 ahead.sources.add(pod.node)
 
     async def _start(self, move: Move, workload: Workload, queued: _Queued) -> bool:
         if waits_for(self._inputs(), move, workload, self._snapshot.recovered_at):
             return False
-        marked = [move.pod.node, *self._still_empty(queued.closes)] * queued.empties_node
+        marked = self._to_mark(queued)
         for name in marked:
             await self._nodes.begin(name)
         # A replica that has yet to learn of the mark would send the replacement straight back.
@@ -113,9 +113,15 @@ class Executor:
             return False
         return await self._starter.start(move, workload)
 
-    def _still_empty(self, names: tuple[str, ...]) -> list[str]:
+    def _to_mark(self, queued: _Queued) -> list[str]:
+        """The nodes that new pods have to avoid before this move starts."""
+        if not queued.empties_node:
+            return []
         infos = self._inputs().cluster.node_infos
-        return [name for name in names if name in infos and not is_occupied(infos[name])]
+        return [
+            queued.move.pod.node,
+            *(name for name in queued.closes if name in infos and not is_occupied(infos[name])),
+        ]
 
     def _still_right(self, queued: _Queued, pod: Pod, ahead: _Ahead) -> Generator[None, None, Move | None]:
         """Judges the pod again: on the cluster as it is now, with none of the plan's other moves taken for granted."""
@@ -130,9 +136,9 @@ class Executor:
                 move = MoveEvaluator(evaluated).rescue(pod) if source.suspicion and pod.never_started else None
                 return move if isinstance(move, Move) else None
             simulation.resume(inputs)
-            simulation.mark([pod.node, *self._still_empty(queued.closes)] * queued.empties_node)
+            simulation.mark(self._to_mark(queued))
             evaluator = MoveEvaluator(evaluated, ahead.replacements)
-            evaluator.emptying |= ahead.sources
+            evaluator.not_to_refill |= ahead.sources
             yield from evaluator.pending.seat()
             consolidating = planned.motive is Motive.CONSOLIDATE
             verdict = (
@@ -141,7 +147,7 @@ class Executor:
         if not isinstance(verdict, Move):
             return None
         if queued.empties_node:  # Another on-demand node than the planned one may be the next to be emptied.
-            is_cheap = inputs.cluster.node_infos[verdict.target].group.pool < inputs.cluster.nodes.on_demand
+            is_cheap = not inputs.cluster.node_infos[verdict.target].group.on_demand
             return verdict if is_cheap or verdict.target == planned.target else None
         # A lesser move than the planned one is a detour: the plan's earlier moves have yet to make room.
-        return verdict if verdict.motive is planned.motive and verdict.saving >= planned.saving else None
+        return verdict if verdict.motive is planned.motive and verdict.cost_gain >= planned.cost_gain else None

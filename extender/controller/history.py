@@ -67,7 +67,7 @@ class PastNode(Struct, frozen=True, omit_defaults=True):
 
 
 class History:
-    """Both tables have the oldest news first, and lose the oldest when they are full."""
+    """The moves and the emptied nodes. Both tables have the oldest first, and lose it when they are full."""
 
     def __init__(self) -> None:
         self.moves: dict[tuple[str, float], PastMove] = {}

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from extender.model.units import format_duration
 from extender.planning.backoff import backoff_after
 from extender.planning.state import DAY, WEEK, EmptiedNode, NodePhase
-from extender.planning.verdicts import PASSING, Stay
+from extender.planning.verdicts import TRANSIENT, Stay
 from extender.settings import Settings
 
 _SCHEDULE_CLOSED = "the schedule has closed; the next try is when it opens"
@@ -93,7 +93,7 @@ def _emptying(record: EmptiedNode, seen: NodeObservation, settings: Settings, no
     if seen.moving or seen.queued or seen.departing:
         is_running_out = record.until - now < patience(settings) / 2  # Each renewal is a write.
         return NodeStep(replace(record, until=now + patience(settings)) if is_running_out else record)
-    if now < record.until and (seen.kept is None or seen.kept.block in PASSING):
+    if now < record.until and (seen.kept is None or seen.kept.block in TRANSIENT):
         return NodeStep(record)
     if seen.kept is None and (seen.paused or not settings.schedule.is_open(now)):
         note = "moves are paused; the next try is when they resume" if seen.paused else _SCHEDULE_CLOSED

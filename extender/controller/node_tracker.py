@@ -46,9 +46,7 @@ class NodeTracker:
         state, infos = inputs.state, inputs.cluster.node_infos
         sizes: Counter[str] = Counter()
         if any(each.until <= inputs.now or each.phase is NodePhase.NOT_REMOVED for each in state.nodes.values()):
-            on_demand = (
-                group for group in inputs.cluster.nodes.groups() if group.pool == inputs.cluster.nodes.on_demand
-            )
+            on_demand = (group for group in inputs.cluster.nodes.groups() if group.on_demand)
             sizes.update(infos[name].node.node_group for group in on_demand for name in group.names)
         sources, queued = {move.source for move in state.in_flight.values()}, set(plan.emptied)
         steps = []
@@ -86,7 +84,7 @@ class NodeTracker:
             if arrivals and cpu >= max(arrival.cpu for arrival in arrivals.values()):
                 for uid, arrival in arrivals.items():
                     if arrival.motive in (Motive.POOL, Motive.SPREAD) and uid in inputs.cluster.owners:
-                        shape = next(iter(inputs.cluster.owners[uid].shapes))
+                        shape = inputs.cluster.owners[uid].shape
                         assert shape.owner is not None
                         workload = Workload.of(shape.owner, inputs.cluster, inputs.catalog)
                         self._config_map.note_reversal(workload, node, inputs.now)

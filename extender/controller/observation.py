@@ -1,6 +1,6 @@
 """Reads from the cache what has become of a move."""
 
-from extender.controller.phases import Observation, OldPod, Replacement, Rules
+from extender.controller.phases import MoveRules, Observation, OldPod, Replacement
 from extender.model.pods import Pod
 from extender.planning.inputs import PlanInput
 from extender.planning.state import InFlightMove
@@ -9,10 +9,10 @@ from extender.planning.workload import Workload, is_serving, proven, vouches, wo
 from extender.policy.ranking import Ranking
 
 
-def rules_for(inputs: PlanInput, workload: Workload) -> Rules:
+def rules_for(inputs: PlanInput, workload: Workload) -> MoveRules:
     settings, min_ready = inputs.settings, workload.controller.min_ready if workload.controller else 0
     may_surge = settings.rebalance == "on" and settings.surge != "off"
-    return Rules(settings.settle_time, settings.start_timeout, min_ready, may_surge)
+    return MoveRules(settings.settle_time, settings.start_timeout, min_ready, may_surge)
 
 
 def observe(inputs: PlanInput, move: InFlightMove, workload: Workload) -> Observation:
@@ -62,7 +62,7 @@ def _is_gain(inputs: PlanInput, move: InFlightMove, replacement: Pod) -> bool:
     if move.motive == Motive.HEALTH:  # The source may have recovered since.
         return not landed.fault
     if move.motive == Motive.CONSOLIDATE:
-        stays_anyway = landed.group.pool < cluster.nodes.on_demand or len(workload_pods(landed)) > 1
+        stays_anyway = not landed.group.on_demand or len(workload_pods(landed)) > 1
         return stays_anyway and not landed.fault and replacement.node not in inputs.state.marked(inputs.now)
     ranking = Ranking(cluster, inputs.settings.policy, replacement)
     return ranking.grounds(landed) < ranking.grounds(source)

@@ -19,7 +19,7 @@ _RETRY_AFTER = 5.0
 
 
 class OwnPods:
-    """Each step can be repeated, by another leader too. `inputs` gives the cluster and the time as they are now."""
+    """The pods that we create. Each step can be repeated, by another leader too."""
 
     def __init__(self, api: Api, inputs: Callable[[], PlanInput]) -> None:
         self._api, self._inputs = api, inputs

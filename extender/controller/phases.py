@@ -73,7 +73,7 @@ class Observation(NamedTuple):
     eviction_refused: bool = False
 
 
-class Rules(NamedTuple):
+class MoveRules(NamedTuple):
     """The settings that bear on a move's life. Durations are in seconds."""
 
     settle_time: float
@@ -99,7 +99,7 @@ class Step(NamedTuple):
     evict_old: bool = False
 
 
-def advance(move: InFlightMove, seen: Observation, rules: Rules, now: float) -> Step:
+def advance(move: InFlightMove, seen: Observation, rules: MoveRules, now: float) -> Step:
     if seen.old is OldPod.UNCERTAIN and now <= move.deadline:
         return Step(move)
     if seen.old in (OldPod.UNCERTAIN, OldPod.UNTOUCHED):
@@ -160,7 +160,7 @@ def _failed(move: InFlightMove, note: str) -> Step:
     return Step(move, Ending(Outcome.MISSED, note, move.landed_on, move.replacement))
 
 
-def _overtaken(move: InFlightMove, seen: Observation, rules: Rules, now: float) -> Step:
+def _overtaken(move: InFlightMove, seen: Observation, rules: MoveRules, now: float) -> Step:
     """The workload was scaled down, rolled or deleted, and needs no replacement."""
     if move.replacement and not move.has_ready_replacement and now - move.started > rules.start_timeout:
         return _failed(move, f"the replacement on {move.landed_on} was never Ready")

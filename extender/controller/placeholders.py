@@ -51,9 +51,9 @@ def keeper_selector(node: str) -> str:
 
 def cheap_moves(inputs: PlanInput, commands: Sequence[Command], new: dict[str, Node]) -> list[Move]:
     """Those that go to cheap nodes that there are need a placeholder too, or the others' would take that room."""
-    infos, on_demand = inputs.cluster.node_infos, inputs.cluster.nodes.on_demand
+    infos = inputs.cluster.node_infos
     moves = (move for command in commands for move in command.moves)
-    return [move for move in moves if move.target in new or 0 <= infos[move.target].group.pool < on_demand]
+    return [move for move in moves if move.target in new or infos[move.target].group.cheap]
 
 
 def placeholders(

@@ -36,7 +36,7 @@ def waits_for(inputs: PlanInput, move: Move, workload: Workload, recovered_at: M
     if move.pod.ready_since is None:
         return "the pod to be Ready"
     asks = inputs.state.regrowth and not inputs.state.regrowth.keeping_since
-    if asks and move.motive in GAINS and 0 <= target.group.pool < inputs.cluster.nodes.on_demand:
+    if asks and move.motive in GAINS and target.group.cheap:
         return "our placeholders to be bound"  # One of them could take the room first.
     settle = settings.settle_time
     if settle and inputs.now - max(target.node.changed_at, recovered_at.get(move.target, 0.0)) < settle:

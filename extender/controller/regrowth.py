@@ -35,7 +35,7 @@ _ALL_SEEN_AFTER = 30.0  # By then a placeholder that the watch has not shown was
 
 
 class Regrower:
-    """The follower of the regrowth in our ConfigMap. `inputs` gives the cluster and the time as they are now."""
+    """Follows one request for cheap nodes at a time. `inputs` gives the cluster and the time as they are now."""
 
     def __init__(
         self,
@@ -83,7 +83,7 @@ class Regrower:
         note = f"{len(moves)} placeholder(s) ask for {added} cheap node(s), so that {emptied} on-demand node(s) can go"
         self._reporter.regrowth(RegrowthOutcome.STARTED, note, self._config_map.uid)
 
-    async def follow(self, plan: Plan, *, on_hold: bool) -> None:
+    async def follow(self, plan: Plan, *, paused: bool) -> None:
         inputs = self._inputs()
         record, settings = inputs.state.regrowth, inputs.settings
         if record is None:
@@ -93,7 +93,7 @@ class Regrower:
             await self._end("regrowing has been turned off")
         elif record.keeping_since:
             await self._keep(inputs, record, plan)
-        elif on_hold:
+        elif paused:
             self._config_map.withdraw_regrowth()
             await self._config_map.save()
             self._reporter.regrowth(RegrowthOutcome.MISSED, "moves have been paused", self._config_map.uid)

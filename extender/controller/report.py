@@ -138,15 +138,14 @@ class Reporter:
             if reason in reasons and reason not in self._status.paused:
                 log.warning(f"moves are paused: {reasons[reason]}", extra={"reason": reason})
                 if reason in ("misses", "move-limit", "scheduler") and self._is_news("", reason):
-                    ours = Owner("ConfigMap", CONFIG_MAP, config_map_uid)
-                    self._api.event(self._api.namespace, ours, "MovesPaused", reasons[reason], warning=True)
+                    self._on_config_map(config_map_uid, "MovesPaused", reasons[reason], warning=True)
         self._status.paused = reasons
 
     def control(self, pause: str | None, off_schedule: str | None, config_map_uid: str | None) -> bool:
         """Returns whether either has changed. Only the leader, which gives the UID, makes an Event."""
         if config_map_uid and pause != self._announced:
             reason, note = ("MovesPaused", f"paused {pause}") if pause else ("MovesResumed", "the pause has ended")
-            if self._api.event(self._api.namespace, Owner("ConfigMap", CONFIG_MAP, config_map_uid), reason, note):
+            if self._on_config_map(config_map_uid, reason, note):
                 self._announced = pause
         metrics.SCHEDULE_OPEN.set(off_schedule is None)
         if (pause, off_schedule) == (self._requested.get(BY_REQUEST), self._status.off_schedule):
@@ -174,7 +173,10 @@ class Reporter:
 
     def _of_regrowing(self, reason: str, note: str, config_map_uid: str, *, bad: bool) -> None:
         log.log(logging.WARNING if bad else logging.INFO, f"regrowing: {note}")
-        self._api.event(self._api.namespace, Owner("ConfigMap", CONFIG_MAP, config_map_uid), reason, note, warning=bad)
+        self._on_config_map(config_map_uid, reason, note, warning=bad)
+
+    def _on_config_map(self, uid: str, reason: str, note: str, *, warning: bool = False) -> bool:
+        return self._api.event(self._api.namespace, Owner("ConfigMap", CONFIG_MAP, uid), reason, note, warning=warning)
 
     def _once(self, pod: Pod, inputs: PlanInput, topic: str, reason: str, note: str) -> bool:
         owner = pod.shape.owner

@@ -20,7 +20,7 @@ class PlanningSnapshot:
         self.cluster = Cluster(node_kinds)
         self.cluster.namespaces = store.cluster.namespaces
         self.catalog, self.recovered_at = store.catalog, store.recovered_at
-        self.content: dict[str, str] = {}  # See `Search`.
+        self.well_placed: dict[str, str] = {}  # See `Search`.
         self.touched: set[str] = set()  # Controllers whose pods, or their nodes, have changed. The reader clears it.
         self.version = 0
         self._store = store
@@ -37,7 +37,7 @@ class PlanningSnapshot:
         self._at_start = []
         changes.nodes, changes.pods, changes.namespaces, changes.others = set(), set(), set(), False
         if nodes:
-            self.content.clear()
+            self.well_placed.clear()
         for name in nodes:
             for pod in self.cluster.node_infos[name].pods if name in self.cluster.node_infos else ():
                 self._touch(pod)
@@ -70,5 +70,5 @@ class PlanningSnapshot:
 
     def _touch(self, pod: Pod | None) -> None:
         if pod and pod.shape.owner:
-            self.content.pop(pod.shape.owner.uid, None)
+            self.well_placed.pop(pod.shape.owner.uid, None)
             self.touched.add(pod.shape.owner.uid)

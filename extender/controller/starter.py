@@ -71,7 +71,7 @@ class MoveStarter:
             self._reporter.move(record, workload, Outcome.MISSED, note, backoff)
             if move.motive is not Motive.HEALTH:
                 return False
-        take_back = self._config_map.start(record, workload, empties=move.empties)
+        take_back = self._config_map.start(record, workload, empties=move.leaves_on_demand)
         await self._config_map.save()
         if not self._snapshot.has_news_of(move) and await self._act(move, record, workload, raw):
             return True

@@ -15,6 +15,8 @@ READ_EVERY = 1.0
 
 
 class StateReader:
+    """Reads the ConfigMap `evenkeel-state`, for a replica that does not lead."""
+
     def __init__(self, api: Api, clock: Clock) -> None:
         self.stored: Json | None = None  # As last read.
         self._api, self._clock, self._read_at = api, clock, float("-inf")

@@ -28,7 +28,7 @@ class Planned(NamedTuple):
 
 @dataclass
 class Status:
-    """Only the leader has a plan and a state."""
+    """The rebalancer's latest news. Only the leader has a plan and a state."""
 
     leading: bool = False
     holder: str = ""

@@ -18,7 +18,7 @@ from extender.controller.state import StateConfigMap
 from extender.controller.state_format import UnreadableState
 from extender.controller.status import Adoption, Planned
 from extender.controller.sweeper import Sweeper
-from extender.controller.tracker import Tracker
+from extender.controller.tracker import MoveTracker
 from extender.pacing import Pacer
 from extender.planning.adoption import is_adopted, once_adopted
 from extender.planning.inputs import PlanInput
@@ -65,7 +65,7 @@ class Term:
         self._starter = MoveStarter(api, config_map, reporter, snapshot, self._inputs, may_start)
         self._nodes = NodeTracker(config_map, reporter, marks, self._inputs)
         self._executor = Executor(self._starter, self._nodes, snapshot, self._inputs)
-        self._tracker = Tracker(api, config_map, reporter, self._inputs, may_act)
+        self._tracker = MoveTracker(api, config_map, reporter, self._inputs, may_act)
         self._regrower = Regrower(api, config_map, reporter, self._inputs, may_start)
         self._sweeper = Sweeper(api, snapshot.cluster, clock)
         self._read_at = self._planned_at = float("-inf")
@@ -92,9 +92,9 @@ class Term:
         pauses, no_scheduler = config_map.state.pauses(self._clock.now()), self._scheduler_stale_reason()
         is_current = settings.rebalance != "off" and await self._replan()
         await self._nodes.follow(self._plan)
-        on_hold = bool(config_map.pause_reason(self._clock.now()))
-        await self._regrower.follow(self._plan, on_hold=on_hold)
-        if settings.rebalance == "on" and not (no_scheduler or on_hold):
+        paused = bool(config_map.pause_reason(self._clock.now()))
+        await self._regrower.follow(self._plan, paused=paused)
+        if settings.rebalance == "on" and not (no_scheduler or paused):
             if is_current and not pauses:
                 await self._regrower.start(self._plan)
             await self._executor.start_due(self._pacer, self._sweeper.busy_owners(), paused=bool(pauses))
@@ -125,7 +125,7 @@ class Term:
         if basis == self._basis and age < _REPLAN_AFTER:
             return True
         await self._pacer.run(self._executor.take(Plan()))  # Nothing starts meanwhile, and a long queue takes memory.
-        planner = Planner(inputs, self._snapshot.content)
+        planner = Planner(inputs, self._snapshot.well_placed)
         await self._pacer.run(planner.steps())
         after = await self._pacer.result(outlook(inputs, planner.plan))
         adoption = await self._plan_adoption(inputs) if self._settings.rebalance == "dry-run" else None
@@ -140,7 +140,7 @@ class Term:
     async def _plan_adoption(self, inputs: PlanInput) -> Adoption | None:
         if (adopted := once_adopted(inputs)) is None:
             return None
-        planner = Planner(adopted, self._snapshot.content)
+        planner = Planner(adopted, self._snapshot.well_placed)
         await self._pacer.run(planner.steps())
         moves = [move async for move in self._pacer.paced(planner.plan.moves) if not is_adopted(inputs, move.pod)]
         if not moves:

@@ -25,7 +25,7 @@ _AFTERMATH = 10.0  # Controllers and budgets report a finished move a moment lat
 _FIRST_TO_GO = -1_000_000  # A deletion cost.
 
 
-class Tracker:
+class MoveTracker:
     """The follower of the moves in flight. `inputs` gives the cluster and the time as they are now."""
 
     def __init__(

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 _EVENTS_QUEUED = 200
 _EVENTS_A_SECOND = 50
-_OTHER_VERSIONS = {"Pod": "v1", "Node": "v1", "ConfigMap": "v1", "Job": "batch/v1"}
+_API_VERSIONS = {kind.name: kind.api_version for kind in (*kinds.FOR_MOVING, kinds.CONFIG_MAP, kinds.JOB)}
 _ROUTINE = ("MoveBlocked", "WouldMove")  # These can come by the thousand, and must leave room for the rest.
 
 
@@ -72,8 +72,7 @@ class Actions:
     def event(self, namespace: str, regarding: Owner, reason: str, note: str, *, warning: bool = False) -> bool:
         if self._events.qsize() >= (_EVENTS_QUEUED // 2 if reason in _ROUTINE else _EVENTS_QUEUED):
             return False
-        kind = kinds.CONTROLLERS.get(regarding.kind)
-        api_version = kind.api_version if kind else _OTHER_VERSIONS.get(regarding.kind, "")
+        api_version = _API_VERSIONS.get(regarding.kind, "")
         self._events.put_nowait(
             {
                 "apiVersion": kinds.EVENT.api_version,

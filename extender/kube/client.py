@@ -58,7 +58,7 @@ class _Status(Fields):
 
 
 class Client:
-    """Every failure, the network's included, is an `ApiError`."""
+    """Calls the API server. Every failure, the network's included, is an `ApiError`."""
 
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials

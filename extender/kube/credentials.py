@@ -30,6 +30,8 @@ logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
 
 
 class Credentials:
+    """The library's client configuration, and the namespace of the context or the ServiceAccount."""
+
     configuration: Any
     namespace: str
 

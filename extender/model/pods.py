@@ -44,6 +44,7 @@ from extender.model.storage import PORTABLE_VOLUMES, Storage, empty_dir_mounts, 
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"  # The field selector for the pods that hold room.
 NOT_SUCCEEDED = "status.phase!=Succeeded"  # Those and the failed ones, which tell of their node's health.
+UNREADABLE_CPU = 2**40  # What a pod that we cannot read is taken to request: far more than any node has.
 TEMPLATE_HASH = "pod-template-hash"  # The label that ties a pod to one of its Deployment's ReplicaSets.
 REVISION_HASH = "controller-revision-hash"  # Tells revisions apart under a controller that owns all of them.
 ROLE = "evenkeel/role"  # The label on our own placeholder and keeper pods.
@@ -138,7 +139,7 @@ _shapes: weakref.WeakValueDictionary[bytes, Shape] = weakref.WeakValueDictionary
 
 
 def parse_pod(source: Source) -> Pod | None:
-    """None for a pod that has finished, which holds no room and is nobody's replica."""
+    """Our record of a Pod. None for one that has finished, which holds no room and is nobody's replica."""
     raw = decode(source, PodObject)
     return None if raw.status and raw.status.phase in _FINISHED else pod_of(raw)
 
@@ -204,7 +205,7 @@ def unreadable_pod(source: Source) -> Pod | None:
             return None
     with suppress(BadObject):
         owner = controller_of(decode(source, _Owned).metadata)
-    raw, huge = decode(source, _Outline), Resources(2**40, 2**60)
+    raw, huge = decode(source, _Outline), Resources(UNREADABLE_CPU, 2**60)
     shape = Shape(namespace_of(raw.metadata), {}, owner, Spec(huge, huge), Rules(), Storage(), unreadable=True)
     return Pod(identity(raw.metadata), str(raw.metadata.name), text(raw.spec.node_name), shape)
 

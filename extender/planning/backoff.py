@@ -75,6 +75,6 @@ def _drained_to_on_demand(inputs: PlanInput, workload: Workload, reversal: Rever
     return reversal.motive == Motive.POOL and any(
         -_NOTICED_WITHIN <= pod.created - reversal.at <= _DRAINED_WITHIN
         and (info := cluster.node_infos.get(pod.node))
-        and info.group.pool == cluster.nodes.on_demand
+        and info.group.on_demand
         for pod in cluster.replicas_of(workload.owner.uid)
     )

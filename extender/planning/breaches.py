@@ -2,7 +2,7 @@
 
 from extender.model.pods import Pod
 from extender.planning.inputs import PlanInput
-from extender.policy.inter_pod import broken, own_rules
+from extender.policy.inter_pod import broken, rules_while_running
 from extender.policy.siblings import Siblings
 from extender.state.nodes import NodeInfo
 
@@ -16,6 +16,8 @@ def breach(inputs: PlanInput, pod: Pod, info: NodeInfo) -> str | None:
         return f"{pod.node} is over its cap of {shape.rules.cap} (evenkeel/max-per-node)"
     if shape.rules.spot == "never" and info.group.spot:
         return f"{pod.node} is a spot node (evenkeel/spot: never)"
-    if shape.spec.has_inter_pod_rules and (why := broken(own_rules(inputs.cluster, inputs.catalog, pod), info.node)):
+    if shape.spec.has_inter_pod_rules and (
+        why := broken(rules_while_running(inputs.cluster, inputs.catalog, pod), info.node)
+    ):
         return f"{pod.node} {why}"
     return None

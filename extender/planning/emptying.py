@@ -23,7 +23,8 @@ def empty_nodes(search: Search, strategy: str, *, consolidating: bool) -> Propos
             if info.node.name in filled:
                 again = True
                 continue
-            moves, closes = (yield from departures(search, info, consolidating=consolidating)), idle[:0]
+            moves = yield from departures(search, info, consolidating=consolidating)
+            closes: tuple[str, ...] = ()
             if not moves and idle:
                 with search.trial() as try_out:
                     try_out(Command(strategy, (), closes=idle))
@@ -44,16 +45,16 @@ def _idle_nodes(search: Search) -> tuple[str, ...]:
 
 def candidates(search: Search, *, consolidating: bool) -> Generator[None, None, list[NodeInfo]]:
     """The nodes that may be emptied: those we have begun on, then those that save most for the room that they take."""
-    cluster, on_demand = search.cluster, search.cluster.nodes.on_demand
+    cluster = search.cluster
     free_cpu = free_memory = 1
     found = []
     for info in list(cluster.node_infos.values()):
         group, room = info.group, info.node.allocatable
-        if group.health == HEALTHY and not group.virtual and (consolidating or group.pool < on_demand):
+        if group.health == HEALTHY and not group.virtual and (consolidating or not group.on_demand):
             free_cpu += max(0, room.cpu - info.cpu)
             free_memory += max(0, room.memory - info.memory)
-        if group.pool == on_demand and not group.virtual and info.node.name not in search.stuck:
-            if (pods := _leaving(info)) and (stay := _lasting_obstacle(search, info, pods)):
+        if group.on_demand and not group.virtual and info.node.name not in search.stuck:
+            if (pods := pods_to_move(info)) and (stay := _lasting_obstacle(search, info, pods)):
                 search.stuck.add(info.node.name)
                 search.keep(stay)
             elif pods:
@@ -72,7 +73,7 @@ def candidates(search: Search, *, consolidating: bool) -> Generator[None, None, 
 def departures(search: Search, info: NodeInfo, *, consolidating: bool) -> Generator[None, None, tuple[Move, ...]]:
     """A move for each of the node's pods, the largest first. If there is none for one of them, none at all."""
     evaluator, moves = search.evaluator, []
-    pods = sorted(_leaving(info), key=lambda pod: (-pod.shape.spec.requests.cpu, seniority(pod)))
+    pods = sorted(pods_to_move(info), key=lambda pod: (-pod.shape.spec.requests.cpu, seniority(pod)))
     with search.trial() as try_out:
         for pod in pods:
             verdict = evaluator.departure(pod, consolidating=consolidating)
@@ -88,8 +89,8 @@ def departures(search: Search, info: NodeInfo, *, consolidating: bool) -> Genera
     return tuple(moves)
 
 
-def _leaving(info: NodeInfo) -> list[Pod]:
-    """A pod that a surge has released is on its way already."""
+def pods_to_move(info: NodeInfo) -> list[Pod]:
+    """The pods that would have to leave for the node to be empty. One that a surge has released is on its way."""
     return [pod for pod in workload_pods(info) if not pod.shape.rules.surge_record]
 
 

@@ -36,7 +36,7 @@ class MoveEvaluator:
         self.inputs = inputs
         self.full_groups = FullGroups(inputs.cluster, inputs.catalog)
         self.pending = PendingPods(inputs, self.full_groups)
-        self.emptying = inputs.state.being_emptied(inputs.now)
+        self.not_to_refill = inputs.state.being_emptied(inputs.now)
         self.spared: set[str] = set()  # On-demand nodes that could be emptied but for something that will pass.
         self._checks, self._expected = DisruptionChecks(inputs), expected or {}
         self._refusals: dict[tuple[Shape, bool], Refusal | None] = {}
@@ -45,7 +45,7 @@ class MoveEvaluator:
     def note_made(self, command: Command) -> None:
         self.note_tried(command.moves, +1)
         self.note_regrouped(command.regroups)
-        self.emptying.update(move.pod.node for move in command.moves if move.empties)
+        self.not_to_refill.update(move.pod.node for move in command.moves if move.leaves_on_demand)
 
     def note_tried(self, moves: Iterable[Move], change: int) -> None:
         """Moves have been made on the simulation, or with a change of -1 are about to be taken back."""
@@ -70,7 +70,7 @@ class MoveEvaluator:
         return pod.shaped(shape), workload
 
     def verdict(self, pod: Pod, *, moves_only: bool = False, consolidating: bool = False) -> Move | Stay | None:
-        """None if no node is better, room or not.
+        """Whether the pod moves or stays. None if no node is better, room or not.
 
         `moves_only` saves the search that tells a pod that wants nothing from one that finds no room. When
         `consolidating`, the pod has to leave its node, and a higher cost elsewhere is no objection.
@@ -115,10 +115,10 @@ class MoveEvaluator:
 
         name, own, there = target.node.name, ranking.terms(source), ranking.terms(target)
         before, after = ranking.grounds(source), ranking.grounds(target)
-        saving = before[-1] - after[-1]
+        cost_gain = before[-1] - after[-1]
         gains = bool(broken_rule) or (after < before and ranking.merit(target) < ranking.merit(source))
         packs = consolidating and not (gains and target.group.pool < source.group.pool)
-        if packs and (refusal := objections.bad_packing(own, there, source, target, cluster.nodes.on_demand)):
+        if packs and (refusal := objections.bad_packing(own, there, source, target)):
             return Stay(pod, *refusal)
         loss = objections.loss(own, there, target, must_leave=bool(broken_rule or source.fault))
         if loss := loss or (None if gains or packs else "is no better"):
@@ -141,8 +141,8 @@ class MoveEvaluator:
         )
         if refusal:
             return Stay(pod, *refusal)
-        empties = motive is Motive.POOL and source.group.pool == cluster.nodes.on_demand
-        return Move(pod, name, motive, shared(reason), surging, model.shape, saving, empties)
+        leaves_on_demand = motive is Motive.POOL and source.group.on_demand
+        return Move(pod, name, motive, shared(reason), surging, model.shape, cost_gain, leaves_on_demand)
 
     def obstacle(self, pod: Pod) -> Stay | None:
         """What keeps a pod where it is, whatever room there may be elsewhere."""
@@ -263,7 +263,7 @@ class MoveEvaluator:
             return None
         if target.group.packs and (name in self.spared or not is_occupied(target)):
             return Block.EMPTYING, f"moving it would keep {name}, which is empty or could be emptied"
-        return objections.refills(target) if name in self.emptying else None
+        return objections.refills(target) if name in self.not_to_refill else None
 
     def _wait(self, fit: Fit, target: NodeInfo) -> Refusal | None:
         name = target.node.name

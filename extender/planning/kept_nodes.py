@@ -3,12 +3,12 @@
 from collections.abc import Generator, Iterable
 from typing import NamedTuple
 
+from extender.planning.emptying import pods_to_move
 from extender.planning.evaluator import MoveEvaluator
 from extender.planning.inputs import PlanInput
 from extender.planning.prices import is_node_bound
 from extender.planning.savings import PricedNode
 from extender.planning.verdicts import Block, Plan, Stay
-from extender.planning.workload import workload_pods
 from extender.state.nodes import NodeInfo
 
 _STATEFUL, _HOST_PATH, _EMPTY_DIR = "a StatefulSet's pod", "a hostPath volume", "an emptyDir volume"
@@ -63,10 +63,10 @@ def kept_nodes(
     cluster, evaluator, kept = inputs.cluster, MoveEvaluator(inputs), {}
     for node in billed:
         info = cluster.node_infos[node.name]
-        if info.group.pool != cluster.nodes.on_demand:
+        if not info.group.on_demand:
             continue
-        pods = sorted(workload_pods(info), key=lambda pod: pod.key)
-        stays = [stay for pod in pods if not pod.shape.rules.surge_record and (stay := evaluator.obstacle(pod))]
+        pods = sorted(pods_to_move(info), key=lambda pod: pod.key)
+        stays = [stay for pod in pods if (stay := evaluator.obstacle(pod))]
         by_cause = {_cause(stay): stay for stay in reversed(stays or [plan.kept.get(node.name) or _passed_over(info)])}
         cause, *others = sorted(by_cause, key=_HARDNESS.__getitem__)
         shown = _VIRTUAL if info.group.virtual and not stays else cause
@@ -99,7 +99,7 @@ def _cause(stay: Stay) -> str:
 
 def _passed_over(info: NodeInfo) -> Stay:
     """For a node that the planner did not try to empty."""
-    staying = [pod for pod in workload_pods(info) if not pod.shape.rules.surge_record]
+    staying = pods_to_move(info)
     if not staying:
         pod = next((pod for pod in info.pods if not is_node_bound(pod.shape)), None)
         assert pod is not None

@@ -23,7 +23,7 @@ class NewNodes:
         models: dict[object, NodeInfo] = {}
         for group in nodes.groups():
             ordinary = not (group.virtual or group.accelerated or group.reserved)
-            if 0 <= group.pool < nodes.on_demand and group.health == HEALTHY and ordinary:
+            if group.cheap and group.health == HEALTHY and ordinary:
                 for info in map(nodes.node_infos.__getitem__, group.names):
                     models.setdefault((group.pool, info.size, info.node.node_group, info.node.hard_taints), info)
         self._models = sorted(models.values(), key=lambda info: (info.group.pool, info.node.name))[:_MODELS]

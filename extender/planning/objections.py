@@ -45,7 +45,7 @@ def bad_target(own: Terms, there: Terms, source: NodeInfo, target: NodeInfo, mot
     return None
 
 
-def bad_packing(own: Terms, there: Terms, source: NodeInfo, target: NodeInfo, on_demand: int) -> Refusal | None:
+def bad_packing(own: Terms, there: Terms, source: NodeInfo, target: NodeInfo) -> Refusal | None:
     """Consolidating may stack a workload's replicas, and must cost it nothing else."""
     landing = f"its replacement would land on {target.node.name}"
     if target.group.health or target.group.emptying:
@@ -58,7 +58,7 @@ def bad_packing(own: Terms, there: Terms, source: NodeInfo, target: NodeInfo, on
         return Block.NO_GAIN, f"{landing}, a virtual node, where each pod is paid for"
     if there.node_preferences < own.node_preferences:
         return Block.NO_GAIN, f"{landing}, which meets less of its preferred node affinity"
-    if target.group.pool == on_demand and not is_occupied(target):
+    if target.group.on_demand and not is_occupied(target):
         return Block.NO_GAIN, f"{landing}, which is empty and could go itself"
     if not own.in_zone and source.group.zone and (there.in_zone or not target.group.zone):
         return Block.NO_GAIN, f"{landing}, and leave its workload with no replica in {source.group.zone}"
@@ -71,7 +71,7 @@ def nowhere_cheaper(cluster: Cluster, ranking: Ranking, fit: Fit, pod: Pod, *, c
         return Block.NO_FIT, "it fits on no other node"
 
     def cheaper(group: NodeGroup) -> Callable[[str], bool] | None:
-        return fit.likely(group) if group.pool < cluster.nodes.on_demand and not group.health else None
+        return fit.likely(group) if not group.on_demand and not group.health else None
 
     own, best = ranking.terms(cluster.node_infos[pod.node]), ranking.best(cheaper, allows=fit.allows)
     if best is None:

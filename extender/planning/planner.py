@@ -14,11 +14,11 @@ _SECOND_TRY_UP_TO = 100  # Moves. A longer plan will have been made again many t
 
 
 class Planner:
-    """Plans in small steps, so that a server can answer the scheduler in between. For `content`, see `Search`."""
+    """Plans in small steps, so that a server can answer the scheduler in between. For `well_placed`, see `Search`."""
 
-    def __init__(self, inputs: PlanInput, content: dict[str, str] | None = None) -> None:
+    def __init__(self, inputs: PlanInput, well_placed: dict[str, str] | None = None) -> None:
         self.plan = Plan()  # It grows as the steps are taken.
-        self._inputs, self._content = inputs, {} if content is None else content
+        self._inputs, self._well_placed = inputs, {} if well_placed is None else well_placed
 
     def steps(self) -> Steps:
         """The cluster is as it was once the steps have ended, also by an exception or by being closed."""
@@ -38,7 +38,7 @@ class Planner:
 
     def _search(self, order: Order, *, shown: bool = False) -> Generator[None, None, Search]:
         with Simulation(self._inputs.cluster) as simulation:
-            search = Search(self._inputs, simulation, self._content, order)
+            search = Search(self._inputs, simulation, self._well_placed, order)
             if shown:
                 self.plan = search.plan
             yield from search.steps(STRATEGIES)
@@ -53,7 +53,7 @@ class Planner:
 
 
 def make_plan(inputs: PlanInput) -> Plan:
-    """In one go."""
+    """Plans without a pause, for a caller that has no scheduler to answer."""
     planner = Planner(inputs)
     finish(planner.steps())
     return planner.plan
@@ -63,6 +63,6 @@ def _gains(plan: Plan) -> tuple[set[str], Counter[object]]:
     """The nodes that a plan empties, and for each workload the cost that it saves and the graver things it mends."""
     gains: Counter[object] = Counter()
     for move in plan.moves:
-        gains[move.pod.shape.owner] += move.saving
+        gains[move.pod.shape.owner] += move.cost_gain
         gains[move.pod.shape.owner, move.motive] += move.motive not in GAINS
-    return plan.emptying.union(plan.emptied), gains
+    return plan.not_to_refill.union(plan.emptied), gains

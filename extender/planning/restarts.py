@@ -3,14 +3,13 @@
 from typing import NamedTuple
 
 from extender.model.pods import Pod
+from extender.planning.adoption import is_adopted
 from extender.planning.evaluator import MoveEvaluator
 from extender.planning.inputs import PlanInput
 from extender.planning.prices import is_node_bound
 from extender.planning.risk import Risk, risk
-from extender.planning.schedulers import other_scheduler
 from extender.planning.simulation import Simulation
 from extender.planning.verdicts import Plan
-from extender.planning.workload import Workload
 from extender.policy.fit import Fit
 from extender.policy.ranking import Ranking
 from extender.policy.scope import left_alone
@@ -76,6 +75,6 @@ def _is_placed_again(inputs: PlanInput, pod: Pod) -> bool:
         shape.owner is not None
         and pod.node in inputs.cluster.node_infos
         and not (pod.terminating or shape.unreadable or is_node_bound(shape) or shape.is_owned_by("Job"))
-        and other_scheduler(shape, Workload.of(shape.owner, inputs.cluster, inputs.catalog), inputs) is None
+        and is_adopted(inputs, pod)
         and left_alone(shape, settings.exclude_namespaces) is None
     )

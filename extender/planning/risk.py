@@ -8,7 +8,7 @@ from extender.planning.workload import WorkloadName, workload_name
 
 
 class Risk(NamedTuple):
-    """Of the workloads that run all the time: not DaemonSets, Jobs or bare pods."""
+    """The workloads at each risk, among those that run all the time: not DaemonSets, Jobs or bare pods."""
 
     workloads: int
     on_spot: list[WorkloadName]
@@ -17,11 +17,11 @@ class Risk(NamedTuple):
 
 
 def risk(inputs: PlanInput, namespace: str | None = None) -> Risk:
-    """In one namespace, or in all."""
+    """Finds the workloads at risk, in one namespace or in all."""
     cluster = inputs.cluster
     placed: dict[WorkloadName, list[str]] = {}  # The node of each replica. A rollout's revisions count as one.
     for replicas in cluster.owners.values():
-        shape = next(iter(replicas.shapes))
+        shape = replicas.shape
         runs_on = replicas.by_node and not (is_node_bound(shape) or shape.is_owned_by("Job"))
         if runs_on and namespace in (None, shape.namespace):
             nodes = placed.setdefault(workload_name(next(iter(cluster.pods_shaped(shape))), inputs.catalog), [])

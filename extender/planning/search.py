@@ -10,7 +10,7 @@ from extender.planning.equivalent import EquivalentPods
 from extender.planning.evaluator import MoveEvaluator
 from extender.planning.inputs import PlanInput
 from extender.planning.simulation import Simulation
-from extender.planning.verdicts import PASSING, Block, Command, Move, Plan, Stay, Steps
+from extender.planning.verdicts import TRANSIENT, Block, Command, Move, Plan, Stay, Steps
 from extender.planning.workload import Workload, is_occupied
 from extender.policy.preferences import depends_on_other_pods
 from extender.state.nodes import NodeGroup
@@ -35,21 +35,21 @@ class Search:
     that consolidate may raise the cost alone, but empty a node that only a graver ground can refill. All of these are
     bounded, so planning ends and so does moving.
 
-    `content` maps controllers whose pods want nothing to their template's digest. The search skips those and adds to
-    them. Its keeper drops an entry when its pods change, and all when a node does.
+    `well_placed` maps controllers whose pods want nothing to their template's digest. The search skips those and adds
+    to them. Its keeper drops an entry when its pods change, and all when a node does.
     """
 
-    def __init__(self, inputs: PlanInput, simulation: Simulation, content: dict[str, str], order: Order) -> None:
+    def __init__(self, inputs: PlanInput, simulation: Simulation, well_placed: dict[str, str], order: Order) -> None:
         simulation.resume(inputs)
         self.inputs, self.cluster, self.evaluator = inputs, inputs.cluster, MoveEvaluator(inputs)
-        self.plan = Plan(emptying=self.evaluator.emptying)
+        self.plan = Plan(not_to_refill=self.evaluator.not_to_refill)
         self.moved_again: set[str] = set()  # The controllers that have moved in more than one round.
         self._first_moved: dict[str, int] = {}
         self.claimed: dict[str, None] = {}  # In this round, the controllers that strategies have taken up,
         self.freed: set[NodeGroup] = set()  # and the groups that pods have left.
         self.overruled: dict[str, Stay] = {}  # By pod UID, where a strategy knows better why a pod stays.
         self.stuck: set[str] = set()  # The on-demand nodes that no plan can empty now.
-        self.order, self._simulation, self._content = order, simulation, content
+        self.order, self._simulation, self._well_placed = order, simulation, well_placed
         self._round = 0
         self._wanted: dict[str, Move] = {}  # The first move found for each controller that has one.
         self._stays: dict[str, list[Stay]] = {}
@@ -65,7 +65,7 @@ class Search:
     def keep(self, stay: Stay) -> None:
         """Notes the pod that keeps its on-demand node from being emptied."""
         self.plan.kept[stay.pod.node] = stay
-        (self.evaluator.spared.add if stay.block in PASSING else self.evaluator.spared.discard)(stay.pod.node)
+        (self.evaluator.spared.add if stay.block in TRANSIENT else self.evaluator.spared.discard)(stay.pod.node)
 
     @contextmanager
     def trial(self) -> Iterator[Callable[[Command], None]]:
@@ -115,11 +115,11 @@ class Search:
         """Judges a controller's pods, up to the first that can move."""
         self._stays.pop(uid, None)
         self._wanted.pop(uid, None)
-        shape = next(iter(self.cluster.owners[uid].shapes))
+        shape = self.cluster.owners[uid].shape
         assert shape.owner is not None
         digest, first = Workload.of(shape.owner, self.cluster, self.inputs.catalog).digest, not self._round
         yield
-        if first and self._content.get(uid) == digest:
+        if first and self._well_placed.get(uid) == digest:
             return
         stays = []
         for _, pods in EquivalentPods(self.evaluator, uid).worst_first():
@@ -137,7 +137,7 @@ class Search:
         if stays:
             self._stays[uid] = stays
         elif first and uid not in self.inputs.state.in_flight and not depends_on_other_pods(self.cluster, shape):
-            self._content[uid] = digest
+            self._well_placed[uid] = digest
 
     def _reopened(self, uid: str) -> bool:
         return bool(self.freed) and any(

@@ -48,7 +48,7 @@ class InFlightMove(Struct, frozen=True, omit_defaults=True):
     surge: bool
     started: float
     deadline: float
-    generation: int
+    generation: int  # Nothing reads it, but a release that we may be rolled back to requires it.
     newest: float  # When the youngest replicas were created,
     newest_uids: list[str]  # and the ends of their UIDs. Any pod that is younger, or is not among them, is new.
     phase: Phase = Phase.VALIDATED
@@ -214,7 +214,7 @@ class RebalancerState(Struct, omit_defaults=True):
         )
 
     def pauses(self, now: float) -> dict[str, str]:
-        """What stops every move but those off a sick node, by the label of `evenkeel_rebalancer_paused`."""
+        """What stops every move but those off an unhealthy node, by the label of `evenkeel_rebalancer_paused`."""
         pauses = {}
         misses = [count for times in self.misses.values() if (count := sum(now - at < HOUR for at in times))]
         # One stubborn workload is not enough to stop the others.

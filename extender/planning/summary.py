@@ -9,6 +9,8 @@ from extender.state.nodes import NodeGroup
 
 
 class Summary(NamedTuple):
+    """How even and how cheap the placement is, before a plan or after it."""
+
     skew: int  # The largest of any workload.
     skewed_workloads: int  # Those with a skew above 1.
     on_demand_cpu: int  # Requested by pods other than DaemonSets' and static ones, in millicores.
@@ -17,7 +19,7 @@ class Summary(NamedTuple):
 
 def summarise(cluster: Cluster) -> Summary:
     skews = [_skew(cluster, replicas) for replicas in cluster.owners.values() if replicas.live > 1]
-    on_demand = {n: workload_pods(h) for n, h in cluster.node_infos.items() if h.group.pool == cluster.nodes.on_demand}
+    on_demand = {n: workload_pods(h) for n, h in cluster.node_infos.items() if h.group.on_demand}
     return Summary(
         skew=max(skews, default=0),
         skewed_workloads=sum(skew > 1 for skew in skews),
@@ -32,7 +34,7 @@ def summarise(cluster: Cluster) -> Summary:
 
 def _skew(cluster: Cluster, replicas: Replicas) -> int:
     """Most minus fewest replicas a node, among the nodes of one pool that the workload is allowed on."""
-    spec = next(iter(replicas.shapes)).spec
+    spec = replicas.shape.spec
     allowed = cluster.nodes.select(NodeFilter(spec.tolerations, spec.node_affinity))
     counts: dict[object, list[int]] = {}
     for name, count in replicas.by_node.items():

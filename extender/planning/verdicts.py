@@ -60,7 +60,7 @@ class Block(StrEnum):
 
 
 # These usually lift by themselves.
-PASSING = (
+TRANSIENT = (
     Block.ROLLOUT,
     Block.NOT_READY,
     Block.BUDGET,
@@ -80,8 +80,8 @@ class Move(Record, frozen=True):
     reason: str
     surge: bool
     shape: Shape  # Of its replacement.
-    saving: int  # In cost.
-    empties: bool  # It leaves an on-demand node for a cheaper pool.
+    cost_gain: int  # In the ranking's cost, which is not money.
+    leaves_on_demand: bool  # For a cheaper pool.
 
     @property
     def replacement(self) -> Pod:
@@ -102,7 +102,7 @@ class Stay(Record, frozen=True):
 class Command(Record, frozen=True):
     """A group of moves that is worth making only as a whole."""
 
-    strategy: str
+    strategy: str  # Its name, by which a test or a debugger tells who proposed it.
     moves: tuple[Move, ...]
     empties: tuple[str, ...] = ()  # The on-demand nodes that it leaves with no pod but DaemonSets' and static ones.
     adds: tuple[Node, ...] = ()  # The cheap nodes that an autoscaler has to add first.
@@ -120,7 +120,7 @@ class Plan:
 
     commands: list[Command] = field(default_factory=list)
     stays: list[Stay] = field(default_factory=list)
-    emptying: set[str] = field(default_factory=set)  # On-demand nodes that spread must not refill.
+    not_to_refill: set[str] = field(default_factory=set)  # On-demand nodes that pods have left for a cheaper pool.
     kept: dict[str, Stay] = field(default_factory=dict)  # The on-demand nodes that stay, each with a pod that keeps it.
 
     @property

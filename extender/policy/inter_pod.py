@@ -97,7 +97,7 @@ class InterPodRules:
         return {info.node.labels[key]} if info and key in info.node.labels else set()
 
 
-def own_rules(cluster: Cluster, catalog: Catalog, pod: Pod) -> list[Rule]:
+def rules_while_running(cluster: Cluster, catalog: Catalog, pod: Pod) -> list[Rule]:
     """Where a running pod's own rules hold. Pods that a surge has released are on their way out, and do not count."""
     shape, spec, leaving = pod.shape, pod.shape.spec, {pod.uid, *cluster.released}
     if any(_blind(catalog, term) for term in spec.affinity + spec.anti_affinity):

@@ -225,4 +225,5 @@ def among(names: Container[str]) -> Candidates:
 
 
 def healthy(group: NodeGroup) -> Callable[[str], bool] | None:
+    """The `Candidates` that are all the healthy nodes. `bool` is the quickest test that every name passes."""
     return None if group.health else bool

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from extender.model.pods import Pod
+from extender.model.pods import UNREADABLE_CPU, Pod
 from extender.model.resources import Resources
 from extender.state.nodes import NodeInfo
 
@@ -18,7 +18,7 @@ def shortage(
         for pod in pods:
             cpu += sign * pod.shape.spec.requests.cpu
             memory += sign * pod.shape.spec.requests.memory
-    if -cpu > 2**39:
+    if -cpu > UNREADABLE_CPU // 2:
         return "holds a pod that we cannot read, so its free room is unknown"
     if requests.cpu and requests.cpu > cpu:
         return f"has no room: {max(cpu, 0) / 1000:g} CPU is free and the pod needs {requests.cpu / 1000:g}"

@@ -7,6 +7,7 @@ from extender.model.pods import Shape
 
 
 def left_alone(shape: Shape, excluded_namespaces: Container[str]) -> str | None:
+    """Why Evenkeel neither ranks nodes for these pods nor moves them, or None if it does."""
     if shape.namespace in excluded_namespaces:
         return f"its namespace {shape.namespace} is in EVENKEEL_EXCLUDE_NAMESPACES"
     return annotated(shape, PLACEMENT, "off") if shape.rules.placement == "off" else None

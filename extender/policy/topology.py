@@ -39,9 +39,9 @@ class _Eligible(NamedTuple):
     tolerations: tuple[Toleration, ...] | None
 
     @classmethod
-    def of(cls, shape: Shape, spread: Spread, siblings: tuple[Spread, ...]) -> "_Eligible":
+    def of(cls, shape: Shape, spread: Spread, constraints: tuple[Spread, ...]) -> "_Eligible":
         return cls(
-            tuple([other.term.topology_key for other in siblings]),
+            tuple([other.term.topology_key for other in constraints]),
             shape.spec.node_affinity if spread.honors_affinity else None,
             shape.spec.tolerations if spread.honors_taints else None,
         )
@@ -83,11 +83,11 @@ def count_live(
 
 
 def within_skew(
-    cluster: Cluster, shape: Shape, spread: Spread, siblings: tuple[Spread, ...], without: Iterable[str]
+    cluster: Cluster, shape: Shape, spread: Spread, constraints: tuple[Spread, ...], without: Iterable[str]
 ) -> Domains:
     """Where one more pod of this shape keeps the skew within the constraint's limit."""
     key, selector = spread.term.topology_key, spread.term.selector
-    eligible = _Eligible.of(shape, spread, siblings)
+    eligible = _Eligible.of(shape, spread, constraints)
     counts = eligible.counts(cluster, spread, without)
     fewest = eligible.fewest(cluster, spread, counts)
     most = fewest + spread.max_skew - selector.matches(shape.labels)
@@ -95,16 +95,16 @@ def within_skew(
     return Domains(key, over, inside=False, needs_label=True)
 
 
-def counts_on(node: Node, shape: Shape, spread: Spread, siblings: tuple[Spread, ...]) -> bool:
+def counts_on(node: Node, shape: Shape, spread: Spread, constraints: tuple[Spread, ...]) -> bool:
     """Whether the constraint counts the pods on this node."""
-    return _Eligible.of(shape, spread, siblings).matches(node)
+    return _Eligible.of(shape, spread, constraints).matches(node)
 
 
 def unbalances(
-    cluster: Cluster, shape: Shape, spread: Spread, siblings: tuple[Spread, ...], source: Node, target: Node
+    cluster: Cluster, shape: Shape, spread: Spread, constraints: tuple[Spread, ...], source: Node, target: Node
 ) -> bool:
     """Whether moving a pod that the constraint counts would put any domain further beyond its skew than it is."""
-    eligible = _Eligible.of(shape, spread, siblings)
+    eligible = _Eligible.of(shape, spread, constraints)
     before = eligible.counts(cluster, spread, cluster.released)
     after, key = before.copy(), spread.term.topology_key
     for node, change in ((source, -1), (target, 1)) if spread.term.selector.requirements else ():

@@ -8,7 +8,7 @@ from extender.model.annotations import Floor
 
 
 class Policy(NamedTuple):
-    """The weights are whole multiples of 1/`unit`. In floating point, rounding could make equal costs unequal."""
+    """The ranking's settings. Weights are whole multiples of 1/`unit`, so that equal costs are exactly equal."""
 
     pool: int
     spread: int

@@ -8,12 +8,14 @@ from typing import Self
 
 import aiohttp
 
+from extender.model.nodes import parse_node
+from extender.model.workloads import parse_budget
 from extender.sandbox import objects
 from extender.sandbox.api import Api, ApiError, Object, path_of
 from extender.sandbox.kubelet import Kubelet
 from extender.sandbox.scaling.decisions import Action, AddNode, DeleteNode, Evict, Scaler, Taint, Timers, Untaint
 from extender.sandbox.scaling.groups import NodeGroup, hourly_bill
-from extender.sandbox.scaling.records import read_budget, read_node, read_pod
+from extender.sandbox.scaling.records import read_pod
 
 _INTERRUPTION_NOTICE = "aws-node-termination-handler/spot-itn"
 _ROUTINE = (404, 409, 429)  # The object is gone or has changed, or a budget refuses. The next scan looks again.
@@ -69,7 +71,7 @@ class Autoscaler:
     async def _scan(self) -> None:
         # Lists, unlike watches, always show the last scan's own writes.
         nodes, pods, budgets = await asyncio.gather(*map(self._api.list, ("nodes", "pods", "poddisruptionbudgets")))
-        records = [*map(read_node, nodes)], [*filter(None, map(read_pod, pods))], [*map(read_budget, budgets)]
+        records = [*map(parse_node, nodes)], [*filter(None, map(read_pod, pods))], [*map(parse_budget, budgets)]
         by_name = {objects.name_of(node): node for node in nodes}
         for action in self._scaler.scan(*records, time.time()):
             try:

@@ -7,10 +7,10 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from extender.sandbox import objects
-from extender.sandbox.api import Object
 from extender.sandbox.cluster import Sandbox
 from extender.sandbox.control_plane import stock_scheduler_config
 from extender.sandbox.demo_bill import BillAct
+from extender.sandbox.move_tally import MoveTally
 from extender.sandbox.picture import Machine, Screen
 from extender.sandbox.service import Evenkeel
 from extender.sandbox.waiting import until
@@ -114,24 +114,11 @@ class Demo:
 
     async def _follow_moves(self, earlier: dict[str, Counter[str]], replicas: int) -> None:
         """Draws the replicas as they move, until the rebalancer has found nothing to do several times in a row."""
-        mirror = self.box.kubelet.pods
-        fewest_ready = replicas
-        moved: set[str] = set()
+        tally = MoveTally(self.box.kubelet.pods, APP, replicas)
         last_busy_pass = await self.evenkeel.metric("rebalancer_passes_total")
 
-        def ready() -> Counter[str]:
-            pods = (pod for pod in mirror.objects.values() if objects.app_of(pod) == APP and objects.is_ready(pod))
-            return Counter(filter(None, map(objects.node_of, pods)))
-
-        def on_pod(_: str, pod: Object) -> None:
-            nonlocal fewest_ready
-            if objects.app_of(pod) == APP and not objects.is_live(pod):
-                moved.add(pod["metadata"]["uid"])
-                fewest_ready = min(fewest_ready, ready().total())
-
         def picture(title: str) -> list[str]:
-            tally = f"  {len(moved)} moves; at least {fewest_ready} of {replicas} replicas were Ready throughout."
-            return [*self.screen.table(self.machines, {**earlier, title: ready()}), "", tally]
+            return [*self.screen.table(self.machines, {**earlier, title: tally.ready()}), "", f"  {tally} throughout."]
 
         async def quiet() -> bool:
             nonlocal last_busy_pass
@@ -142,7 +129,6 @@ class Demo:
                 last_busy_pass = passes
             return passes >= last_busy_pass + 5
 
-        mirror.listeners.append(on_pod)
-        await until(quiet, "the rebalancer to finish", timeout=120, interval=0.08)
-        mirror.listeners.remove(on_pod)
+        with tally:
+            await until(quiet, "the rebalancer to finish", timeout=120, interval=0.08)
         self.screen.say(*picture("after"))

@@ -5,9 +5,9 @@ from collections import Counter
 from contextlib import AsyncExitStack
 
 from extender.sandbox import objects
-from extender.sandbox.api import Object
 from extender.sandbox.autoscaler import Autoscaler
 from extender.sandbox.cluster import Sandbox
+from extender.sandbox.move_tally import MoveTally
 from extender.sandbox.picture import Screen
 from extender.sandbox.scaling.groups import GROUP, NodeGroup
 from extender.sandbox.service import Evenkeel
@@ -72,25 +72,13 @@ class BillAct:
         await self._note(autoscaler, column)
 
     async def _follow_return(self, autoscaler: Autoscaler) -> str:
-        mirror, moved, fewest_ready = self._box.kubelet.pods, set[str](), REPLICAS
-
-        def on_pod(_: str, pod: Object) -> None:
-            nonlocal fewest_ready
-            if objects.app_of(pod) == APP and not objects.is_live(pod):
-                moved.add(pod["metadata"]["uid"])
-                fewest_ready = min(
-                    fewest_ready,
-                    sum(objects.app_of(each) == APP and objects.is_ready(each) for each in mirror.objects.values()),
-                )
-
         async def is_back() -> bool:
             return ON_DEMAND.name not in await self._sizes()
 
-        mirror.listeners.append(on_pod)
-        autoscaler.stock_out(SPOT.name, on=False)
-        await until(is_back, "the on-demand nodes to go", timeout=120, interval=0.1)
-        mirror.listeners.remove(on_pod)
-        return f"  {len(moved)} moves; at least {fewest_ready} of {REPLICAS} replicas were Ready throughout the return."
+        with MoveTally(self._box.kubelet.pods, APP, REPLICAS) as tally:
+            autoscaler.stock_out(SPOT.name, on=False)
+            await until(is_back, "the on-demand nodes to go", timeout=120, interval=0.1)
+        return f"  {tally} throughout the return."
 
     async def _sizes(self) -> Counter[str]:
         return Counter(node["metadata"]["labels"][GROUP] for node in await self._box.api.list("nodes"))

@@ -142,8 +142,8 @@ def node_term(key: str, *values: str) -> Object:
 
 def prefer_nodes(key: str, *values: str, weight: int = 100) -> Object:
     """A value for `affinity`, as are the three below."""
-    wish = {"weight": weight, "preference": node_term(key, *values)}
-    return {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [wish]}}
+    weighted = {"weight": weight, "preference": node_term(key, *values)}
+    return {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [weighted]}}
 
 
 def require_nodes(key: str, *values: str) -> Object:
@@ -155,8 +155,8 @@ def beside(app: str, *, required: bool = False, topology: str = HOSTNAME) -> Obj
     term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": topology}
     if required:
         return {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
-    wish = {"weight": 100, "podAffinityTerm": term}
-    return {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [wish]}}
+    weighted = {"weight": 100, "podAffinityTerm": term}
+    return {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [weighted]}}
 
 
 def away_from(app: str, *, required: bool = False, topology: str = HOSTNAME) -> Object:

@@ -6,13 +6,13 @@ from typing import Any
 import ijson
 
 from extender.model.fields import Json
-from extender.saved.text import NoObjects, Text, Unreadable
+from extender.saved.text import NoObjects, TextStream, Unreadable
 
 _Events = Iterator[tuple[str, Any]]
 _END_MAP, _END_ARRAY = ("end_map", None), ("end_array", None)
 
 
-def pieces(text: Text) -> Iterator[tuple[Any, Json]]:
+def pieces(text: TextStream) -> Iterator[tuple[Any, Json]]:
     """`(item, the list's fields so far)` for each item, and `(None, its fields)` at the end of each document."""
     events: _Events = ijson.basic_parse(text, multiple_values=True)
     try:
@@ -39,7 +39,7 @@ def pieces(text: Text) -> Iterator[tuple[Any, Json]]:
         raise Unreadable(f"is not valid JSON: a number is too long, or an escape is broken ({text.place})") from None
 
 
-def _items(text: Text, events: _Events, fields: Json) -> Iterator[tuple[Any, Json]]:
+def _items(text: TextStream, events: _Events, fields: Json) -> Iterator[tuple[Any, Json]]:
     fields["items"] = []
     for event in iter(events.__next__, _END_ARRAY):
         item, text.object_size = _value(events, *event), 0

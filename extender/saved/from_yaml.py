@@ -10,7 +10,7 @@ from yaml.constructor import SafeConstructor
 from yaml.resolver import Resolver
 
 from extender.model.fields import Json
-from extender.saved.text import NoObjects, Text, Unreadable
+from extender.saved.text import NoObjects, TextStream, Unreadable
 
 MAX_VALUES = 1_000_000  # In one object, with its aliases spelt out.
 MAX_ALIASED = 5_000_000  # Values that aliases stand for or anchors keep, in the whole file.
@@ -25,7 +25,7 @@ class _Loader(Composer, SafeConstructor, Resolver):
 
     bool_values = SafeConstructor.bool_values | {"y": True, "n": False}  # As kubectl has them.
 
-    def __init__(self, text: Text) -> None:
+    def __init__(self, text: TextStream) -> None:
         for base in (Composer, SafeConstructor, Resolver):
             base.__init__(self)
         parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text)
@@ -111,7 +111,7 @@ def _keep_text(key: Any, value: Any) -> None:
             node.tag = _STR
 
 
-def pieces(text: Text) -> Iterator[tuple[Any, Json]]:
+def pieces(text: TextStream) -> Iterator[tuple[Any, Json]]:
     """`(item, the list's fields so far)` for each item, and `(None, its fields)` at the end of each document."""
     try:
         loader = _Loader(text)

@@ -10,7 +10,7 @@ import msgspec
 from extender.model.fields import Json
 from extender.model.schema import encode
 from extender.saved import from_json, from_yaml
-from extender.saved.text import NoObjects, Text, Unreadable
+from extender.saved.text import NoObjects, TextStream, Unreadable
 
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|\Z)|\[\s*(\{\s*"|[\[\]]|\Z))')
 MAX_WAITING = 2**30  # Bytes. A pod takes 2 to 3 KiB.
@@ -37,14 +37,14 @@ class _Waiting:
 def read_objects(stream: IO[bytes], progress: Callable[[int], None]) -> Iterator[tuple[str, Json | None]]:
     """Each object with its kind, and `(kind, None)` for a typed list, which may be empty. Raises `Unreadable`."""
     try:
-        yield from _objects(Text(stream, progress))
+        yield from _objects(TextStream(stream, progress))
     except RecursionError:
         raise Unreadable("is nested too deeply") from None
     except msgspec.ValidationError as error:
         raise Unreadable(f"holds a value that no Kubernetes object has: {error}") from None
 
 
-def _objects(text: Text) -> Iterator[tuple[str, Json | None]]:
+def _objects(text: TextStream) -> Iterator[tuple[str, Json | None]]:
     # JSON documents with `---` between them are YAML.
     is_json = _JSON_START.match(text.head) and not re.search(r"^---", text.head, re.MULTILINE)
     waiting, empty = _Waiting(), True

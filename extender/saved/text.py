@@ -22,7 +22,9 @@ class NoObjects(Unreadable):
     """Nothing is broken: the file is of some other sort."""
 
 
-class Text:
+class TextStream:
+    """A binary stream, decoded."""
+
     def __init__(self, stream: Any, progress: Callable[[int], None]) -> None:
         """`progress` is told how many characters have been read from the binary stream."""
         buffered = io.BufferedReader(stream)

@@ -3,11 +3,9 @@
 The chart's admission policy has the same rules, and tests/install/test_opt_in.py holds both to one table.
 """
 
-import asyncio
 import base64
 import logging
 from collections.abc import Callable
-from time import monotonic
 
 import orjson
 from aiohttp import web
@@ -18,6 +16,7 @@ from extender.model.namespaces import Namespace, with_defaults
 from extender.model.pods import Pod
 from extender.model.schema import BadObject
 from extender.model.spec import DEFAULT_SCHEDULER
+from extender.pacing import comes_true
 from extender.server import wire
 from extender.server.calls import Calls
 from extender.server.request import Body
@@ -67,12 +66,13 @@ class Admission:
 
     async def _opted_in(self, name: str) -> Namespace | None:
         """The API server calls only for labelled namespaces, so it has usually seen a label that we are about to."""
-        deadline = monotonic() + _CATCH_UP
-        while not ((namespace := self._cluster.namespaces.get(name)) and namespace.opted_in):
-            if monotonic() > deadline:
-                return None
-            await asyncio.sleep(0.005)
-        return namespace
+
+        def labelled() -> Namespace | None:
+            namespace = self._cluster.namespaces.get(name)
+            return namespace if namespace and namespace.opted_in else None
+
+        await comes_true(labelled, within=_CATCH_UP)
+        return labelled()
 
 
 def _has_a_choice(pod: Pod) -> bool:

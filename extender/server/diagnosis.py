@@ -20,6 +20,8 @@ _ANNOTATIONS_KEPT = 100
 
 
 class Diagnosis:
+    """What the scheduler's calls and the cache show of how Evenkeel is set up."""
+
     def __init__(self, store: Store, settings: Settings) -> None:
         self.last_call = 0.0  # Seconds since the epoch.
         self.findings: dict[str, str] = {}

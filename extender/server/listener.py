@@ -1,17 +1,16 @@
 """Serves a set of routes on one address."""
 
-import asyncio
 import os
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from time import monotonic
 from typing import cast
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from extender.errors import UserError
+from extender.pacing import comes_true
 from extender.settings import Address
 
 # Go's client keeps an idle connection for 90 s and never retries a POST, so we must not be the first to close one.
@@ -37,9 +36,7 @@ class _InFlight:
         return handle
 
     async def drain(self) -> None:
-        deadline = monotonic() + _GRACE
-        while self._count and monotonic() < deadline:
-            await asyncio.sleep(0.01)
+        await comes_true(lambda: not self._count, within=_GRACE)
 
 
 @asynccontextmanager

@@ -15,6 +15,8 @@ from extender.state.store import Store
 
 
 class Probes:
+    """The routes that the kubelet and Prometheus ask."""
+
     def __init__(self, store: Store, freshness: Freshness, diagnosis: Diagnosis) -> None:
         self.dead_tasks: list[str] = []
         self._store, self._freshness, self._diagnosis = store, freshness, diagnosis

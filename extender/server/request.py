@@ -22,6 +22,8 @@ _UNESCAPED_QUOTE = re.compile(rb'[^\\]"')
 
 
 class BadRequest(Exception):
+    """A request that we refuse, with the HTTP status to answer."""
+
     def __init__(self, message: str, status: int = 400) -> None:
         super().__init__(message)
         self.status = status

@@ -1,12 +1,12 @@
 """The handlers of `filter`, `prioritize` and `preempt`. When in doubt they pass every node and score them alike."""
 
-import asyncio
 import logging
 from time import monotonic
 
 from aiohttp import web
 
 from extender.model.pods import Pod
+from extender.pacing import comes_true
 from extender.server import wire
 from extender.server.calls import Answer, Calls
 from extender.server.diagnosis import Diagnosis
@@ -22,6 +22,8 @@ _IMPATIENT_FOR = 5.0  # After a wait in vain, so that a late watch cannot hold t
 
 
 class Verbs:
+    """The routes that the scheduler calls."""
+
     def __init__(self, placer: Placer, freshness: Freshness, diagnosis: Diagnosis, calls: Calls) -> None:
         self._placer, self._freshness, self._diagnosis = placer, freshness, diagnosis
         self._calls = calls
@@ -83,9 +85,5 @@ class Verbs:
         return self._placer.ours(pod) if pod and self._freshness.good_for_placing else None
 
     async def _catch_up(self, pod: Pod, names: list[str]) -> None:
-        deadline = monotonic() + _CATCH_UP
-        while not self._placer.has_seen(pod, names):
-            if monotonic() > deadline:
-                self._impatient_until = monotonic() + _IMPATIENT_FOR
-                return
-            await asyncio.sleep(0.002)
+        if not await comes_true(lambda: self._placer.has_seen(pod, names), within=_CATCH_UP):
+            self._impatient_until = monotonic() + _IMPATIENT_FOR

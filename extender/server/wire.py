@@ -32,11 +32,15 @@ class ExtenderArgs(NamedTuple):
 
 
 class Victims(NamedTuple):
+    """The pods that the scheduler would preempt on one node."""
+
     uids: list[str]
     budget_violations: int
 
 
 class Review(NamedTuple):
+    """An AdmissionReview, with its request left undecoded."""
+
     uid: str
     request: Raw
 

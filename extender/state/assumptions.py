@@ -30,6 +30,8 @@ class Assumption(NamedTuple):
 
 
 class Assumptions:
+    """The open assumptions by pod UID, oldest first."""
+
     def __init__(self, cluster: Cluster) -> None:
         self.open: OrderedDict[str, Assumption] = OrderedDict()
         self.outcomes: Counter[str] = Counter()

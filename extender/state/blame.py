@@ -85,7 +85,7 @@ def weigh(cluster: Cluster, workload: tuple[str, str], failures: list[Failure]) 
     node_infos = [
         info for info in map(cluster.node_infos.get, {f.node for f in failures}) if info and not info.node.trouble
     ]
-    fails_anywhere = len(node_infos) > 1 and any(info.group.pool == cluster.nodes.on_demand for info in node_infos)
+    fails_anywhere = len(node_infos) > 1 and any(info.group.on_demand for info in node_infos)
 
     spent: Counter[str] = Counter()
     for failure in failures:

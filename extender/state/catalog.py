@@ -25,7 +25,7 @@ PARSERS: dict[Kind, Callable[[Source], Any]] = {
 
 
 class Catalog:
-    """Controllers are keyed by UID, the rest by `namespace/name` or by name."""
+    """The other watched objects. Controllers are keyed by UID, the rest by `namespace/name` or by name."""
 
     def __init__(self) -> None:
         self.tables: dict[Kind, dict[str, Any]] = {kind: {} for kind in PARSERS}

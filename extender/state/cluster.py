@@ -33,6 +33,11 @@ class Replicas:
         self.by_zone: dict[str, int] = {}
         self.shapes: dict[Shape, None] = {}
 
+    @property
+    def shape(self) -> Shape:
+        """Any one of the shapes, for what all pods of a controller have in common."""
+        return next(iter(self.shapes))
+
 
 class Cluster:
     """Every pod and node, indexed by what the policy asks about."""
@@ -52,7 +57,7 @@ class Cluster:
         self._required_terms: SelectorIndex[tuple[Shape, PodTerm]] = SelectorIndex()
         self._hard_spreads: SelectorIndex[tuple[Shape, Spread]] = SelectorIndex()
         self._tallies = Tallies()
-        self._homeless: dict[str, list[Pod]] = {}  # By the name of a node that we do not know.
+        self._on_unknown_nodes: dict[str, list[Pod]] = {}  # By the name of a node that we do not know.
 
     def put_pod(self, pod: Pod) -> None:
         old = self.pods.get(pod.uid)
@@ -72,14 +77,14 @@ class Cluster:
     def put_node(self, node: Node, suspicion: Suspicion | None = None) -> None:
         self.remove_node(node.name)
         info = self.nodes.add(node, suspicion)
-        for pod in self._homeless.pop(node.name, ()):
+        for pod in self._on_unknown_nodes.pop(node.name, ()):
             self._count_on(info, pod, 1)
 
     def remove_node(self, name: str) -> None:
         if (info := self.node_infos.get(name)) is not None:
             if info.pods:
-                self._homeless[name] = list(info.pods)
-                for pod in self._homeless[name]:
+                self._on_unknown_nodes[name] = list(info.pods)
+                for pod in self._on_unknown_nodes[name]:
                     self._count_on(info, pod, -1)
             self.nodes.remove(name)
 
@@ -148,6 +153,7 @@ class Cluster:
         return all(tally.owners.keys() <= {shape.owner.uid} for tally in tallies)
 
     def covers(self, term: PodTerm, namespace: str) -> bool:
+        """Whether the term looks at the pods of this namespace."""
         if namespace in term.namespaces:
             return True
         known = self.namespaces.get(namespace)
@@ -215,11 +221,11 @@ class Cluster:
         elif info := self.node_infos.get(node):
             self._count_on(info, pod, change)
         elif change > 0:
-            self._homeless.setdefault(node, []).append(pod)
+            self._on_unknown_nodes.setdefault(node, []).append(pod)
         else:
-            self._homeless[node].remove(pod)
-            if not self._homeless[node]:
-                del self._homeless[node]
+            self._on_unknown_nodes[node].remove(pod)
+            if not self._on_unknown_nodes[node]:
+                del self._on_unknown_nodes[node]
 
     def _count_on(self, info: NodeInfo, pod: Pod, change: int) -> None:
         info.count(pod, change)

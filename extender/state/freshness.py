@@ -11,7 +11,7 @@ from extender.model.kinds import Kind
 GIVE_UP_AFTER = 60.0
 
 
-class Source(Protocol):
+class Watch(Protocol):
     """One watch, as far as its freshness goes."""
 
     kind: Kind
@@ -26,7 +26,7 @@ class Source(Protocol):
 class Freshness:
     """Whether the cache as a whole can be trusted."""
 
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[Watch]) -> None:
         self.sources = sources
         self._essential = [source for source in sources if source.kind in (kinds.POD, kinds.NODE)]
         self._namespaces = [source for source in sources if source.kind is kinds.NAMESPACE]
@@ -44,6 +44,6 @@ class Freshness:
                 return f"the cache of {source.kind.plural} {state}" + (f": {source.problem}" if source.problem else "")
         return None
 
-    def _unlisted_namespaces(self) -> list[Source]:
+    def _unlisted_namespaces(self) -> list[Watch]:
         """They hold pods' defaults, so we wait for them. But an install that may not list them does without."""
         return [source for source in self._namespaces if not (source.synced or source.forgone)]

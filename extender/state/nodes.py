@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from extender.model.nodes import Node, Taint
 from extender.model.pods import Pod
-from extender.state.node_kinds import NodeKinds
+from extender.state.node_kinds import RESERVED, NodeKinds
 
 Entry = tuple[int, int, str]  # A node's load by `Size.weigh`, its number of pods, and its name. Negative to pack.
 name_of = itemgetter(2)
@@ -49,6 +49,7 @@ class Traits(NamedTuple):
 
     health: int
     pool: int
+    on_demand: bool  # Its pool is the dearest.
     zone: str
     soft_taints: tuple[Taint, ...]
     spot: bool
@@ -63,13 +64,16 @@ class Traits(NamedTuple):
 class NodeGroup:
     """Nodes with the same traits."""
 
-    __slots__ = ("by_size", "domains", "ordinary", "traits", *Traits._fields)
+    __slots__ = ("by_size", "cheap", "domains", "ordinary", "traits", *Traits._fields)
 
     def __init__(self, traits: Traits) -> None:
         self.traits = traits
-        self.health, self.pool, self.zone, self.soft_taints = traits[:4]
-        self.spot, self.reserved, self.counts_for_floor, self.virtual, self.accelerated = traits[4:9]
-        self.packs, self.emptying = traits[9:]
+        self.health, self.pool, self.on_demand = traits.health, traits.pool, traits.on_demand
+        self.zone, self.soft_taints = traits.zone, traits.soft_taints
+        self.spot, self.reserved, self.counts_for_floor = traits.spot, traits.reserved, traits.counts_for_floor
+        self.virtual, self.accelerated = traits.virtual, traits.accelerated
+        self.packs, self.emptying = traits.packs, traits.emptying
+        self.cheap = not self.on_demand and self.pool != RESERVED  # It is in one of `EVENKEEL_CHEAP_POOLS`.
         self.ordinary = not (self.health or self.soft_taints or self.virtual or self.accelerated or self.emptying)
         self.by_size: dict[Size, list[Entry]] = {}  # Least loaded first, or fullest first if it packs.
         self.domains: dict[str, set[str | None]] = {}  # Remembered for `NodeIndex.domains_of`.
@@ -271,6 +275,7 @@ class NodeIndex:
         return Traits(
             health=health,
             pool=pool,
+            on_demand=pool == kinds.on_demand,
             zone=node.zone,
             soft_taints=node.soft_taints,
             spot=spot,

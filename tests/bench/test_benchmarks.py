@@ -49,6 +49,12 @@ def test_latency_gives_every_handler_the_same_calls(bench):
     assert {"floor", "Evenkeel"} <= {row["handler"] for row in tables["Closed loop"]}
 
 
+def test_viewers_are_served_every_view_while_the_verbs_are_timed(bench):
+    tables = bench("viewers")
+    assert len(tables["One page, with no calls"]) == 7
+    assert [bool(row["pages"]) for row in tables["Calls at 50 a second"]] == [False, True, True]
+
+
 def test_cache_goes_through_a_plan_churn_and_a_relist(bench):
     tables = bench("cache")
     phases = [(row["rebalancer"], row["phase"]) for row in tables["Under 50 calls a second"]]

@@ -3,15 +3,17 @@
 from contextlib import suppress
 
 from extender.errors import ApiError
+from extender.model.nodes import parse_node
+from extender.model.workloads import parse_budget
 from extender.sandbox import objects
 from extender.sandbox.objects import is_live, name_of
 from extender.sandbox.scaling.decisions import AddNode, DeleteNode, Evict, Scaler, Taint, Timers, Untaint
 from extender.sandbox.scaling.groups import hourly_bill
-from extender.sandbox.scaling.records import read_budget, read_node, read_pod
+from extender.sandbox.scaling.records import read_pod
 from tests.simulation.api import spend_budget
 from tests.simulation.kubelets import register
 
-_READERS = {"Node": read_node, "Pod": read_pod, "PodDisruptionBudget": read_budget}
+_READERS = {"Node": parse_node, "Pod": read_pod, "PodDisruptionBudget": parse_budget}
 
 
 class Autoscaler:

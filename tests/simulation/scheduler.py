@@ -5,9 +5,10 @@ Placeholders alone have affinities, and any other pod preempts them.
 
 from collections import Counter
 
+from extender.model.nodes import parse_node
 from extender.sandbox.objects import app_of, is_live, name_of, node_of
 from extender.sandbox.scaling.packing import Packing
-from extender.sandbox.scaling.records import read_node, read_pod
+from extender.sandbox.scaling.records import read_pod
 
 _UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
 
@@ -57,7 +58,7 @@ class Scheduler:
         world, room = self._world, self._feasible(pod)
         if not room:
             return None
-        packing = Packing(map(read_node, world.all("Node")), map(read_pod, world.all("Pod")))
+        packing = Packing(map(parse_node, world.all("Node")), map(read_pod, world.all("Pod")))
         host = packing.place(read_pod(pod), [packing.hosts[name] for name in sorted(room, key=room.get)[::-1]])
         return host and host.node.name
 

@@ -6,9 +6,9 @@ tests/e2e/test_stock_scores.py holds it to the real scheduler's choices.
 import math
 from collections import Counter, defaultdict
 
+from extender.model.nodes import parse_node
 from extender.model.pods import parse_pod
 from extender.sandbox.objects import HOSTNAME, ZONE, is_live, name_of, node_of
-from extender.sandbox.scaling.records import read_node
 from tests.simulation.world import controller_of
 
 _DEFAULT_SKEWS = {HOSTNAME: 3, ZONE: 5}
@@ -22,7 +22,7 @@ def best_nodes(pod, feasible, nodes, pods, requests_of=lambda pod: parse_pod(pod
     spread = _spread(pod, feasible, nodes, on_node)
     tainted = {name: _soft_taints(nodes[name]) for name in feasible}
     totals = {
-        name: _resources(read_node(nodes[name]).allocatable, [*map(requests_of, [pod, *on_node[name]])])
+        name: _resources(parse_node(nodes[name]).allocatable, [*map(requests_of, [pod, *on_node[name]])])
         + 2 * 100 * _is_preferred(pod, nodes[name])
         + 2 * spread[name]
         - 3 * (100 * tainted[name] // (max(tainted.values()) or 1))

@@ -2,10 +2,10 @@
 
 import pytest
 
-from extender.controller.phases import Observation, OldPod, Replacement, Rules, advance
+from extender.controller.phases import MoveRules, Observation, OldPod, Replacement, advance
 from extender.planning.state import InFlightMove, Phase
 
-RULES = Rules(settle_time=120, start_timeout=180)
+RULES = MoveRules(settle_time=120, start_timeout=180)
 STARTING = Replacement("new", "web-new", "s1", is_gain=True)
 READY = STARTING._replace(ready_since=10.0)
 ASTRAY = Replacement("new", "web-new", "d2", is_gain=False)

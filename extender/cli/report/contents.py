@@ -45,7 +45,7 @@ class Adoption(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
-    """Pairs are before and after the plan."""
+    """All that `plan` prints, in any format. Pairs are before and after the plan."""
 
     seen: Snapshot
     plan: Plan

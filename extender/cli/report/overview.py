@@ -25,7 +25,7 @@ def some(names: Sequence[str], width: int) -> str:
 
 def source(report: Report) -> str:
     cluster = report.seen.inputs.cluster
-    cheap = sum(0 <= info.group.pool < cluster.nodes.on_demand for info in cluster.node_infos.values())
+    cheap = sum(info.group.cheap for info in cluster.node_infos.values())
     nodes, pods = len(cluster.node_infos), len(cluster.pods)
     return f"Read {nodes:,} node(s), {cheap:,} of them cheap, and {pods:,} pod(s) from {report.seen.source}."
 

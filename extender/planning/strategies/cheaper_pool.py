@@ -25,5 +25,7 @@ def propose(search: Search) -> Proposals:
         pods = [pod for pod in cluster.node_infos[name].pods if pod.shape.owner and pod.shape.owner.uid in chosen]
         for pod in sorted(pods, key=lambda pod: (-pod.shape.spec.requests.cpu, seniority(pod))):
             verdict = None if pod.terminating else search.evaluator.verdict(pod, moves_only=True)
-            suits = isinstance(verdict, Move) and verdict.motive is not Motive.SPREAD
-            yield Command("cheaper-pool", (verdict,)) if isinstance(verdict, Move) and suits else None
+            if isinstance(verdict, Move) and verdict.motive is not Motive.SPREAD:
+                yield Command("cheaper-pool", (verdict,))
+            else:
+                yield None

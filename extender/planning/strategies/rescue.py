@@ -7,8 +7,8 @@ from extender.state.nodes import SUSPECT
 
 def propose(search: Search) -> Proposals:
     cluster = search.cluster
-    sick = [name for group in cluster.nodes.groups() if group.health >= SUSPECT for name in group.names]
-    for info in map(cluster.node_infos.__getitem__, sorted(sick)):
+    suspect_or_unhealthy = [name for group in cluster.nodes.groups() if group.health >= SUSPECT for name in group.names]
+    for info in map(cluster.node_infos.__getitem__, sorted(suspect_or_unhealthy)):
         for pod in sorted(info.pods, key=lambda pod: pod.key) if info.suspicion else ():
             if pod.never_started and not pod.terminating:
                 verdict = search.evaluator.rescue(pod)

@@ -9,12 +9,12 @@ def propose(search: Search) -> Proposals:
     nodes = search.cluster.nodes
 
     def is_cheap(move: Move) -> bool:
-        return nodes.node_infos[move.pod.node].group.pool != nodes.on_demand
+        return not nodes.node_infos[move.pod.node].group.on_demand
 
     # Within one workload the worst pod goes first, whatever its pool, or it would only take another's place.
     yield from move_worst_first(search, "spread", search.claim(is_cheap), _any_move)
     # Cheap room that has just been freed may take an on-demand pod, which the next round will show.
-    if all(group.pool == nodes.on_demand for group in search.freed):
+    if all(group.on_demand for group in search.freed):
         yield from move_worst_first(search, "spread", search.claim(_any_move), _any_move)
 
 

@@ -1,7 +1,6 @@
 """Moves a workload's worst-placed pod, again and again. Several strategies go about it this way."""
 
 from collections.abc import Callable, Generator
-from operator import attrgetter
 
 from extender.planning.equivalent import EquivalentPods
 from extender.planning.search import Proposals, Search
@@ -10,7 +9,7 @@ from extender.planning.verdicts import Command, Move, Stay
 
 def move_worst_first(search: Search, strategy: str, owners: list[str], suits: Callable[[Move], bool]) -> Proposals:
     def name(uid: str) -> tuple[str, str]:
-        shape = next(iter(search.cluster.owners[uid].shapes))
+        shape = search.cluster.owners[uid].shape
         return shape.namespace, shape.owner.name if shape.owner else ""
 
     for uid in sorted(owners, key=name):
@@ -23,7 +22,7 @@ def move_worst_first(search: Search, strategy: str, owners: list[str], suits: Ca
 def _best_move(
     search: Search, equivalent: EquivalentPods, suits: Callable[[Move], bool]
 ) -> Generator[None, None, Move | None]:
-    # Taking the largest saving each time is what keeps the moves fewest. A pod saves one zone weight more by staying in
+    # Taking the largest gain each time is what keeps the moves fewest. A pod gains one zone weight more by staying in
     # its zone, so the worst pod of another zone may still beat the worst pod of all.
     by_zone: dict[str, Move] = {}
     good_enough = None
@@ -39,4 +38,4 @@ def _best_move(
                 good_enough = good_enough or (*placed[:4], placed[4] - search.inputs.settings.policy.cost(in_zone=1))
             if not isinstance(verdict, Stay):
                 break  # Only what keeps a pod can differ within a set.
-    return max(by_zone.values(), key=attrgetter("saving"), default=None)
+    return max(by_zone.values(), key=lambda move: move.cost_gain, default=None)

@@ -21,7 +21,7 @@ from extender.model.fields import Json
 from extender.model.nodes import DELETION_CANDIDATE, HOSTNAME, Node, parse_node
 from extender.model.workloads import Budget
 from extender.sandbox.scaling.groups import GROUP, NodeGroup
-from extender.sandbox.scaling.packing import Host, Packing
+from extender.sandbox.scaling.packing import PackedNode, Packing
 from extender.sandbox.scaling.records import PodRecord
 
 TO_BE_DELETED = "ToBeDeletedByClusterAutoscaler"
@@ -97,7 +97,7 @@ class _Survey(NamedTuple):
 
     group_of: dict[str, str]  # By member.
     sizes: Counter[str]  # By group, with the nodes on order.
-    homeless: list[PodRecord]  # They fit on no node, present or on order.
+    unschedulable: list[PodRecord]  # They fit on no node, present or on order.
     wanted: dict[str, int]  # How many more nodes each group would need for those of them that it suits.
     unneeded: list[Node]
     leaving: dict[str, list[PodRecord]]  # What has to go from each unneeded or draining node.
@@ -105,7 +105,7 @@ class _Survey(NamedTuple):
 
 
 class Scaler:
-    """Add a group's name to `out_of_stock`, and its orders fail. `stock_outs` counts those failures by group."""
+    """Decides what each scan does. Add a group's name to `out_of_stock`, and its orders fail."""
 
     def __init__(self, groups: Sequence[NodeGroup], timers: Timers) -> None:
         self.groups = {group.name: group for group in groups}
@@ -113,7 +113,6 @@ class Scaler:
             raise ValueError("two node groups have the same name")
         self.timers = timers
         self.out_of_stock: set[str] = set()
-        self.stock_outs: Counter[str] = Counter()
         self._templates = {group.name: parse_node(group.node(group.name)) for group in groups}
         self._serials = itertools.count(1)
         self._orders: list[_Order] = []
@@ -133,7 +132,7 @@ class Scaler:
             self._last = state, self._survey(nodes, pods, budgets)
         survey = self._last[1]
         self._unneeded_since = {node.name: self._unneeded_since.get(node.name, now) for node in survey.unneeded}
-        scaling_up = bool(survey.homeless) and self._scale_up(survey, nodes, now)
+        scaling_up = bool(survey.unschedulable) and self._scale_up(survey, nodes, now)
         actions = list(self._drain(survey, now))
         if not scaling_up and now >= self._no_scale_down_until:
             self._start_drains(survey, now)
@@ -153,7 +152,7 @@ class Scaler:
                 packing.place(pod, staying)
 
         pending = [pod for pod in pods if pod.unschedulable and not pod.terminating and not pod.resident]
-        homeless, wanted = self._house(packing, staying, pending, pods, sizes) if pending else ([], {})
+        unschedulable, wanted = self._house(packing, staying, pending, pods, sizes) if pending else ([], {})
 
         candidates = [
             host
@@ -168,12 +167,12 @@ class Scaler:
         candidates.sort(key=lambda host: (bool(leaving[host.node.name]), host.node.name not in self._unneeded_since))
         unneeded = _removable(packing, candidates, staying, budgets)
         marks = {host.node.name: keys for host in members if (keys := _our_taints(host.node))}
-        return _Survey(group_of, sizes, homeless, wanted, unneeded, leaving, marks)
+        return _Survey(group_of, sizes, unschedulable, wanted, unneeded, leaving, marks)
 
     def _house(
         self,
         packing: Packing,
-        staying: list[Host],
+        staying: list[PackedNode],
         pending: list[PodRecord],
         pods: Sequence[PodRecord],
         sizes: Counter[str],
@@ -182,11 +181,11 @@ class Scaler:
         daemons = list({pod.shape.owner: pod for pod in pods if pod.node and pod.resident and pod.shape.owner}.values())
         hosts = staying + [packing.open(self._new_node(order.group, order.name), daemons) for order in self._orders]
         pending.sort(key=lambda pod: pod.shape.spec.requests, reverse=True)
-        homeless = [pod for pod in pending if not packing.place(pod, hosts)]
+        unschedulable = [pod for pod in pending if not packing.place(pod, hosts)]
         wanted = {}
         for name, group in self.groups.items():
-            opened: list[Host] = []
-            for pod in homeless:
+            opened: list[PackedNode] = []
+            for pod in unschedulable:
                 if not packing.place(pod, opened) and sizes[name] + len(opened) < group.maximum:
                     host = packing.open(self._new_node(name, f"trial/{len(opened)}"), daemons)
                     if packing.place(pod, [host]):
@@ -197,7 +196,7 @@ class Scaler:
                 del packing.hosts[host.node.name]
             if opened:
                 wanted[name] = len(opened)
-        return homeless, wanted
+        return unschedulable, wanted
 
     def _new_node(self, group: str, name: str) -> Node:
         template = self._templates[group]
@@ -205,7 +204,7 @@ class Scaler:
 
     def _scale_up(self, survey: _Survey, nodes: Sequence[Node], now: float) -> bool:
         """Orders from one group at most. True if scale-down has to sit this scan out."""
-        if now < min(pod.created for pod in survey.homeless) + self.timers.new_pods:
+        if now < min(pod.created for pod in survey.unschedulable) + self.timers.new_pods:
             return True
         usable = [name for name in survey.wanted if now >= self._backoffs[name].since + self._backoffs[name].length]
         if not usable:
@@ -225,7 +224,6 @@ class Scaler:
         last, timers = self._backoffs[group], self.timers
         length = min(2 * last.length, timers.max_backoff) if now < last.since + timers.backoff_reset else timers.backoff
         self._backoffs[group] = _Backoff(now, length)
-        self.stock_outs[group] += 1
 
     def _deliver(self, now: float) -> list[Action]:
         due = [order for order in self._orders if order.due <= now]
@@ -278,7 +276,9 @@ class Scaler:
                 yield Taint(name, DELETION_CANDIDATE, "PreferNoSchedule")
 
 
-def _removable(packing: Packing, candidates: list[Host], staying: list[Host], budgets: Sequence[Budget]) -> list[Node]:
+def _removable(
+    packing: Packing, candidates: list[PackedNode], staying: list[PackedNode], budgets: Sequence[Budget]
+) -> list[Node]:
     """The candidates that could all go together, each on top of those before it."""
     removable = []
     allowed = Counter({budget: budget.allowed for budget in budgets})
@@ -298,7 +298,7 @@ def _covers(budget: Budget, pod: PodRecord) -> bool:
     return budget.namespace == pod.shape.namespace and budget.selector.matches(pod.shape.labels)
 
 
-def _evictable(host: Host) -> list[PodRecord]:
+def _evictable(host: PackedNode) -> list[PodRecord]:
     return [pod for pod in host.pods if pod.node == host.node.name and not pod.resident]
 
 

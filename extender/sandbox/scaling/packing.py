@@ -12,7 +12,7 @@ from extender.model.spec import PodTerm, Spec, Spread
 from extender.sandbox.scaling.records import PodRecord
 
 
-class Host:
+class PackedNode:
     """A node with its pods, and the sums of their requests."""
 
     __slots__ = ("cpu", "memory", "node", "pods")
@@ -54,20 +54,20 @@ class Packing:
     """`hosts` is keyed by node name. Taking a host out of it takes its pods out of every count."""
 
     def __init__(self, nodes: Iterable[Node], pods: Iterable[PodRecord]) -> None:
-        self.hosts = {node.name: Host(node) for node in nodes}
+        self.hosts = {node.name: PackedNode(node) for node in nodes}
         self._repelling: set[PodTerm] = set()
         for pod in pods:
             if host := self.hosts.get(pod.node):
                 self.put(pod, host)
 
-    def open(self, node: Node, daemons: Iterable[PodRecord]) -> Host:
+    def open(self, node: Node, daemons: Iterable[PodRecord]) -> PackedNode:
         """Adds a node that does not exist yet, with those of the daemons that would run on it."""
-        host = self.hosts[node.name] = Host(node)
+        host = self.hosts[node.name] = PackedNode(node)
         for daemon in daemons:
             self.place(daemon, [host])
         return host
 
-    def put(self, pod: PodRecord, host: Host) -> None:
+    def put(self, pod: PodRecord, host: PackedNode) -> None:
         spec = pod.shape.spec
         host.pods.append(pod)
         host.cpu += spec.requests.cpu
@@ -75,7 +75,7 @@ class Packing:
         if spec.anti_affinity:
             self._repelling.update(spec.anti_affinity)
 
-    def place(self, pod: PodRecord, hosts: Iterable[Host]) -> Host | None:
+    def place(self, pod: PodRecord, hosts: Iterable[PackedNode]) -> PackedNode | None:
         """Puts the pod on the first of these hosts where it fits."""
         rules = None
         for host in hosts:
@@ -86,11 +86,11 @@ class Packing:
                     return host
         return None
 
-    def remove(self, host: Host, destinations: Iterable[Host]) -> bool:
+    def remove(self, host: PackedNode, destinations: Iterable[PackedNode]) -> bool:
         """Takes a host out and places its pods on the destinations. If one of them fits nowhere, nothing changes."""
         del self.hosts[host.node.name]
         others = [other for other in destinations if other.node.name in self.hosts]
-        filled: list[Host] = []
+        filled: list[PackedNode] = []
         for pod in host.movable:
             if (target := self.place(pod, others)) is None:
                 for other in filled:
@@ -134,7 +134,7 @@ class Packing:
         return lambda node: key in node.labels and counts[node.labels[key]] <= most
 
     @staticmethod
-    def _count(term: PodTerm, hosts: Iterable[Host], *, terminating: bool = True) -> Counter[str | None]:
+    def _count(term: PodTerm, hosts: Iterable[PackedNode], *, terminating: bool = True) -> Counter[str | None]:
         """The term's pods by domain, with a zero for each domain that has none."""
         counts: Counter[str | None] = Counter()
         for host in hosts:

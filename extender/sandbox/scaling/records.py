@@ -1,13 +1,9 @@
-"""Pods and nodes as the autoscaler sees them. Read an object when it changes, and keep the record for later scans."""
+"""A pod as the autoscaler sees it."""
 
 from typing import NamedTuple
 
 from extender.model.fields import EMPTY, Json
-from extender.model.nodes import parse_node as read_node
 from extender.model.pods import Shape, parse_pod
-from extender.model.workloads import parse_budget as read_budget
-
-__all__ = ["PodRecord", "read_budget", "read_node", "read_pod"]
 
 PRIORITY_CUTOFF = -10
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -34,7 +30,8 @@ def read_pod(raw: Json) -> PodRecord | None:
     conditions = () if pod.node or pod.nominated else raw.get("status", EMPTY).get("conditions", ())
     refused = any(each["type"] == "PodScheduled" and each.get("reason") == "Unschedulable" for each in conditions)
     resident = pod.shape.rules.mirror or pod.shape.is_owned_by("DaemonSet")
-    holds = not resident and not pod.terminating and _holds_node(pod.shape, _annotation(raw, SAFE_TO_EVICT))
+    safe_to_evict = raw["metadata"].get("annotations", EMPTY).get(SAFE_TO_EVICT)
+    holds = not resident and not pod.terminating and _holds_node(pod.shape, safe_to_evict)
     return PodRecord(pod.name, pod.shape, pod.node, pod.created, refused, pod.terminating, resident, holds)
 
 
@@ -43,7 +40,3 @@ def _holds_node(shape: Shape, safe_to_evict: object) -> bool:
         return safe_to_evict != "true"
     replaced = any(map(shape.is_owned_by, _KNOWN_CONTROLLERS))
     return not replaced or bool(shape.storage.empty_dirs or shape.storage.host_paths)
-
-
-def _annotation(raw: Json, key: str) -> object:
-    return raw["metadata"].get("annotations", EMPTY).get(key)

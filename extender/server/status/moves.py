@@ -34,7 +34,7 @@ class MoveRow(NamedTuple):
 
 
 class Moves:
-    """`ahead` has the moves in flight and then the plan's, in order. `past` has the latest first."""
+    """Two lists. `ahead` has the moves in flight and then the plan's, in order. `past` has the latest first."""
 
     def __init__(self, sources: Sources, reasons: Reasons, query: Query, only: WorkloadName | None = None) -> None:
         query = query._replace(sort="") if only is None else Query()

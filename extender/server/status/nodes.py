@@ -158,7 +158,7 @@ def fate_of(info: NodeInfo, reasons: Reasons) -> Fate:
     if outlook and (kept := outlook.kept.get(name)):
         causes = ", and by ".join((kept.cause, *kept.other_causes))
         return Fate("kept", f"by {causes}", kept.stay.pod, kept.stay.reason, kept.cause)
-    if group.pool != reasons.inputs.cluster.nodes.on_demand:
+    if not group.on_demand:
         return Fate("in-use", "it is paid for in any case" if group.reserved else "cheap nodes are not emptied")
     if stay := next(filter(None, map(reasons.evaluator.obstacle, workload_pods(info))), None):
         return Fate("kept", "by a pod that cannot move", stay.pod, stay.reason)

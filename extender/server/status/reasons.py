@@ -20,7 +20,7 @@ class Verdict(NamedTuple):
 
 
 class Reasons:
-    """Call `index` first."""
+    """Says why each pod is where it is, once `index` has run."""
 
     def __init__(self, sources: Sources, now: float) -> None:
         self.inputs, self.planned = sources.inputs(now), sources.status.planned

@@ -35,7 +35,7 @@ class LastDay(NamedTuple):
 
 
 class Summary:
-    """Call `count_pending` first."""
+    """Makes the cards and the notices, once `count_pending` has run."""
 
     def __init__(self, sources: Sources, now: float) -> None:
         self._sources, self._now = sources, now

@@ -25,7 +25,7 @@ class PodRow(NamedTuple):
 
 
 class WorkloadView:
-    """`spread` stays None if no workload of that name has a pod."""
+    """The view of one workload. `spread` stays None if no workload of that name has a pod."""
 
     def __init__(self, workloads: Workloads, reasons: Reasons, query: Query) -> None:
         self.spread: Spread | None = None

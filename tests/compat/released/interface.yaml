@@ -292,6 +292,7 @@ chart choices:
   monitoring.dashboard: ['off', 'on', false, true]
 
 sandbox functions:
+  NodeGroup.of: (name, price, *, minimum=0, maximum=20, priority=None, **node)
   sandbox: (*, scheduler=True, kubelet=True, audit=False, api_flags=())
   until: async (check, what="", *, timeout=30.0, interval=0.05)
   objects.timestamp: (seconds_ago=0)
@@ -329,6 +330,7 @@ sandbox handles:
   box:
     account: async (name, rules, namespace="default")
     add: async (*items)
+    autoscale: (groups, **timers)
     deploy: async (app, replicas, **options)
     pods: async (app=None)
     ready: async (app, replicas, timeout=30)
@@ -348,6 +350,8 @@ sandbox handles:
     request: async (method, path, body=None, *, params=None, content_type="application/json")
     watch: (resource, since)
   box.kubelet:
+    fail: (name, reason="ContainerCreating", *, after=0)
+    mend: (name)
     delay: (name, *, ready=None, stop=None)
     finish: async (pod, phase="Succeeded")
     kill_node: async (name, *, delete_pods=True)
