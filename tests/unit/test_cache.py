@@ -84,7 +84,12 @@ def test_after_any_events_the_cache_equals_one_built_from_scratch(batch):
             for key in store.keys(kind):
                 store.remove(kind, key)
         cluster = store.cluster
-        private = (cluster._by_shape, cluster._by_namespace, cluster._homeless, cluster._required_terms._by_anchor)
+        private = (
+            cluster._by_shape,
+            cluster._by_namespace,
+            cluster._on_unknown_nodes,
+            cluster._required_terms._by_anchor,
+        )
         private += (cluster._tallies.by_shape, cluster._tallies.by_question, cluster._tallies._by_selector._by_anchor)
         assert not any((*private, cluster.owners, cluster.nodes.groups(), store.assumptions._tries)), seed
 
