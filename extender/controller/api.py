@@ -44,4 +44,5 @@ class Leadership(Protocol):
     def leading(self) -> bool: ...
 
     @property
-    def holder(self) -> str: ...
+    def holder(self) -> str:
+        """Who leads, if another does."""

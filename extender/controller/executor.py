@@ -7,7 +7,7 @@ from itertools import count
 from msgspec import structs
 
 from extender.controller.node_tracker import NodeTracker
-from extender.controller.readiness import has_free_slot, may_begin, waits_for
+from extender.controller.readiness import has_free_slot, is_urgent, may_begin, waits_for
 from extender.controller.snapshot import PlanningSnapshot
 from extender.controller.starter import MoveStarter
 from extender.model.fields import Record
@@ -79,8 +79,7 @@ class Executor:
                 del self._queue[place]
                 self._outdated.discard(place)
                 continue
-            source = inputs.cluster.node_infos.get(pod.node)
-            if paused and not (rescue or (source and source.fault)):
+            if paused and not is_urgent(inputs, planned):
                 continue
             # A node that we have begun on does not wait for the commands that have to wait for it.
             begun = queued.empties_node and inputs.state.is_emptying(pod.node)

@@ -3,6 +3,7 @@
 The fields' names are the stored format. One that is added needs a default.
 """
 
+from collections import deque
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -74,6 +75,7 @@ class History:
         self.nodes: dict[str, PastNode] = {}  # By UID.
         self.changes = 0  # Counts what was noted here, and not what was merged.
         self.problem = ""  # Why it is not being stored.
+        self._unmatched: deque[str] = deque(maxlen=NODES_KEPT)  # Removed nodes that another leader may have stored.
 
     def note_move(
         self, move: InFlightMove, workload: Workload, outcome: Outcome, note: str, nodes: NodeIndex, now: float
@@ -106,15 +108,26 @@ class History:
         if known := self.nodes.pop(uid, None):
             self.nodes[uid] = replace(known, at=now, removed=True)
             self._changed(now)
+        else:
+            self._unmatched.append(uid)
 
     def merge(self, moves: list[PastMove], nodes: list[PastNode], now: float) -> None:
-        """Takes in what other leaders have stored. The later news wins, but only a move's starter knows its reason."""
+        """Takes in what other leaders have stored. The later news wins, but only a move's starter knows its reason.
+
+        An end wins whatever its time, since another leader's clock may be ahead.
+        """
         merged: dict[tuple[str, float], PastMove] = {}
         for move in sorted([*moves, *self.moves.values()], key=attrgetter("at")):
-            earlier = merged.pop(move.key, None)
-            merged[move.key] = replace(move, reason=earlier.reason) if earlier and not move.reason else move
+            earlier = merged.pop(move.key, move)
+            latest = earlier if move.outcome == Outcome.STARTED != earlier.outcome else move
+            merged[move.key] = latest if latest.reason else replace(latest, reason=earlier.reason or move.reason)
         self.moves = merged
-        self.nodes = {node.uid: node for node in sorted([*nodes, *self.nodes.values()], key=attrgetter("at"))}
+        known = sorted([*nodes, *self.nodes.values()], key=attrgetter("at"))
+        self.nodes = {node.uid: node for node in known} | {node.uid: node for node in known if node.removed}
+        for uid in self._unmatched:
+            if uid in self.nodes and not self.nodes[uid].removed:
+                self.note_removal(uid, now)
+        self._unmatched.clear()
         self.prune(now)
 
     def prune(self, now: float) -> None:

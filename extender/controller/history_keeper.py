@@ -36,6 +36,7 @@ class HistoryKeeper:
         self._api, self._history, self._leadership, self._clock = api, history, leadership, clock
         self._read_in_term: int | None = None
         self._changes_stored = 0
+        self._version_written: str | None = None  # Merging our own write would only hold up the scheduler.
 
     async def run(self) -> None:
         history, leadership = self._history, self._leadership
@@ -59,11 +60,8 @@ class HistoryKeeper:
             written = await self._sync()
         except ApiError as error:
             return _POLL if error.status == 409 else self._failed(str(error))
-        except (
-            msgspec.DecodeError,
-            ValueError,
-            RecursionError,
-        ) as error:  # It may be a newer release's, so it is kept.
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+            # It may be a newer release's, so it is kept.
             return self._failed(f"{str(error)[:200]}; delete it to start afresh")
         self._history.problem = ""
         return max(_POLL, written / _BYTES_A_SECOND)
@@ -71,14 +69,14 @@ class HistoryKeeper:
     async def _sync(self) -> int:
         history, term = self._history, self._leadership.term
         stored = await self._api.get(kinds.CONFIG_MAP, self._api.namespace, CONFIG_MAP)
-        if stored and stored.get("data"):
+        if stored and stored.get("data") and stored["metadata"]["resourceVersion"] != self._version_written:
             history.merge(*_decode(stored["data"]), self._clock.now())
         self._read_in_term = term
         if not self._has_news:
             return 0
         changes, data = history.changes, _encode(history)
-        await self._api.write_config_map(CONFIG_MAP, data, stored)
-        self._changes_stored = changes
+        written = await self._api.write_config_map(CONFIG_MAP, data, stored)
+        self._changes_stored, self._version_written = changes, written["metadata"]["resourceVersion"]
         return sum(map(len, data.values()))
 
     def _failed(self, cause: str) -> float:

@@ -35,7 +35,7 @@ class NodeTracker:
         self._marks.show(self._config_map.state)
         self._marked_at[name] = self._inputs().now
         note = f"its {len(workload_pods(info))} pod(s) will move, and new pods keep off it"
-        self._reporter.emptying(info.node, price_of(info, inputs.settings), note)
+        self._reporter.emptying(info.node, price_of(info, inputs.settings) if is_occupied(info) else None, note)
 
     def is_known_everywhere(self, name: str) -> bool:
         """Whether every replica has had the time to learn of the node's mark."""

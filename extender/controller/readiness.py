@@ -21,6 +21,12 @@ def may_begin(inputs: PlanInput) -> bool:
     return len(inputs.state.emptying()) < inputs.settings.max_moves
 
 
+def is_urgent(inputs: PlanInput, move: Move) -> bool:
+    """Whether the move goes on through the rebalancer's own pauses: a rescue, or one off an unhealthy node."""
+    source = inputs.cluster.node_infos.get(move.pod.node)
+    return move.motive is Motive.RESCUE or bool(source and source.fault)
+
+
 def waits_for(inputs: PlanInput, move: Move, workload: Workload, recovered_at: Mapping[str, float]) -> str | None:
     """None if the move is due. `recovered_at` says by our own clock when nodes joined or became healthy."""
     target, settings = inputs.cluster.node_infos.get(move.target), inputs.settings

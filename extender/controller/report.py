@@ -87,8 +87,10 @@ class Reporter:
         log.warning("move reversed", extra={"workload": f"{namespace}/{workload.top.name}", "reason": note})
         self._api.event(namespace, workload.top, "MoveReversed", note, warning=True)
 
-    def emptying(self, node: Node, price: Price, note: str) -> None:
-        self._status.history.note_emptying(node.name, node.uid, price, self._clock.now())
+    def emptying(self, node: Node, price: Price | None, note: str) -> None:
+        """A node that was idle already has no price, since it would go without us."""
+        if price:
+            self._status.history.note_emptying(node.name, node.uid, price, self._clock.now())
         self.node(node.name, node.uid, NodeOutcome.STARTED, note)
 
     def node(self, name: str, uid: str, outcome: NodeOutcome, note: str) -> None:

@@ -22,7 +22,7 @@ from extender.controller.tracker import MoveTracker
 from extender.pacing import Pacer
 from extender.planning.adoption import is_adopted, once_adopted
 from extender.planning.inputs import PlanInput
-from extender.planning.outlook import outlook
+from extender.planning.outlook import outlook, savings_of
 from extender.planning.planner import Planner
 from extender.planning.verdicts import Plan
 from extender.settings import Settings
@@ -83,6 +83,7 @@ class Term:
                 await self._sweeper.sweep()  # No surge can be followed without its record, and none may stay open.
                 raise
             self._read_at = self._clock.monotonic()
+            self._reporter.progress(config_map.state, len(self.costs.queue))  # A plan can take a minute.
         await self._nodes.note_reversals(self._snapshot.take_scaled_down())
         config_map.prune(self._clock.now())
         if rereads:
@@ -145,4 +146,4 @@ class Term:
         moves = [move async for move in self._pacer.paced(planner.plan.moves) if not is_adopted(inputs, move.pod)]
         if not moves:
             return None
-        return Adoption(moves, (await self._pacer.result(outlook(adopted, planner.plan))).savings.saved)
+        return Adoption(moves, (await self._pacer.result(savings_of(adopted, planner.plan))).saved)

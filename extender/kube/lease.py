@@ -61,7 +61,8 @@ class Elector:
 
     @property
     def holder(self) -> str:
-        return self._seen.holder
+        """Who leads, if another does."""
+        return self._seen.holder if self._seen.held and self._seen.holder != self._identity else ""
 
     @property
     def leading(self) -> bool:
@@ -81,8 +82,8 @@ class Elector:
             if not was_leading:
                 self._lease = await self._client.find(LEASE.path(self._namespace, NAME), timeout=self._duration / 3)
                 self._seen.update(self._lease)
-                self.term += self.holder != self._identity
-            if self.holder == self._identity or not self._seen.held:
+                self.term += self._seen.holder != self._identity
+            if self._seen.holder == self._identity or not self._seen.held:
                 await self._write(self._identity, self._duration)
                 # Counted from before the request, and short of the time at which another may take over.
                 self._safe_until = started + self._duration * 2 / 3
@@ -102,7 +103,7 @@ class Elector:
                 # A renewal that was cut short may have been stored all the same.
                 self._lease = await self._client.find(LEASE.path(self._namespace, NAME), timeout=2)
                 self._seen.update(self._lease)
-                if self.holder == self._identity:
+                if self._seen.holder == self._identity:
                     await self._write("", 1)
 
     async def _write(self, holder: str, duration: float) -> None:
@@ -117,6 +118,7 @@ class SchedulerLease:
         self._client, self._reference = client, reference
         self._seen = _Sighting()
         self._problem: str | None = "it has not been read yet"
+        self.is_read = False  # Whether the API server answered when we last asked.
         metrics.SCHEDULER_HAS_LEADER.set_function(lambda: self.stale_reason() is None)
         metrics.REGISTRY.register(metrics.SCHEDULER_HAS_LEADER)
 
@@ -138,8 +140,9 @@ class SchedulerLease:
                 if first and lease:  # With no change seen yet, the holder's own clock is all there is to go by.
                     self._seen.since -= _age(lease)
                 first, self._problem = False, None if lease else "it does not exist"
+                self.is_read = True
             except ApiError as error:
-                self._problem = str(error)
+                self._problem, self.is_read = str(error), False
             await asyncio.sleep(1)
 
 

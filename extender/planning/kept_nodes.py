@@ -67,10 +67,10 @@ def kept_nodes(
             continue
         pods = sorted(pods_to_move(info), key=lambda pod: pod.key)
         stays = [stay for pod in pods if (stay := evaluator.obstacle(pod))]
-        by_cause = {_cause(stay): stay for stay in reversed(stays or [plan.kept.get(node.name) or _passed_over(info)])}
-        cause, *others = sorted(by_cause, key=_HARDNESS.__getitem__)
+        stay_for = {_cause(stay): stay for stay in reversed(stays or [plan.kept.get(node.name) or _passed_over(info)])}
+        cause, *others = sorted(stay_for, key=_HARDNESS.__getitem__)
         shown = _VIRTUAL if info.group.virtual and not stays else cause
-        kept[node.name] = KeptNode(node, shown, by_cause[cause], others)
+        kept[node.name] = KeptNode(node, shown, stay_for[cause], others)
         yield
     return kept
 

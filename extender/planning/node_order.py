@@ -41,7 +41,7 @@ def order_nodes(evaluator: MoveEvaluator, pod: Pod) -> Generator[None, None, Nod
     """A bound pod is judged as its replacement will be. The cluster may change between the steps."""
     inputs, model = evaluator.inputs, evaluator.model(pod)[0] if pod.node else pod
     ranking, fit = Ranking(inputs.cluster, inputs.settings.policy, model), Fit(evaluator.full_groups, model)
-    ranked: list[tuple[tuple[Merit, Load], NodeInfo]] = []
+    ranked: list[tuple[tuple[Merit, Load], str]] = []
     ruled_out = {}
     yield
     for name in sorted(inputs.cluster.node_infos):
@@ -49,9 +49,10 @@ def order_nodes(evaluator: MoveEvaluator, pod: Pod) -> Generator[None, None, Nod
             if why := fit.refusal(info):
                 ruled_out[name] = why
             if not why or name == pod.node:
-                insort(ranked, (ranking.standing(info), info), key=itemgetter(0))
+                insort(ranked, (ranking.standing(info), name), key=itemgetter(0))
         yield
-    shown = [info for place, (_, info) in enumerate(ranked) if place < _BEST_SHOWN or info.node.name == pod.node]
+    names = (name for place, (_, name) in enumerate(ranked) if place < _BEST_SHOWN or name == pod.node)
+    shown = filter(None, map(inputs.cluster.node_infos.get, names))
     return NodeOrder([_row(inputs, pod, info, ranking.terms(info)) for info in shown], len(ranked), ruled_out)
 
 

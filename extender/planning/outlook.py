@@ -29,3 +29,13 @@ def outlook(inputs: PlanInput, plan: Plan) -> Generator[None, None, Outlook]:
         kept = yield from kept_nodes(inputs, plan, savings.after.nodes.values())
         yield from simulation.undo()
     return Outlook(savings, kept)
+
+
+def savings_of(inputs: PlanInput, plan: Plan) -> Generator[None, None, Savings]:
+    """The outlook's savings alone, without the work of judging every node that stays."""
+    before = yield from bill(inputs.cluster, inputs.settings)
+    with Simulation(inputs.cluster) as simulation:
+        yield from simulation.carry_out_all(inputs, plan)
+        savings = yield from savings_since(before, inputs, plan)
+        yield from simulation.undo()
+    return savings

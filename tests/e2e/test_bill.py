@@ -192,7 +192,7 @@ async def test_a_dry_run_shows_the_regrowth_and_creates_no_pod(cluster, autoscal
     evenkeel = await cluster.rebalance(rebalance="dry-run", regrow="on", consolidate="on")
     await until(lambda: cluster.events("WouldMove"))
     await cluster.passes()
-    assert "new-node-4" in await probes.read(f"{evenkeel.url}/")
+    assert "new-node-4" in await probes.read(f"{evenkeel.url}/?view=moves")
     assert not await ours(cluster) and not await cluster.events("Emptying") and not cluster.recorder.evictions
 
 

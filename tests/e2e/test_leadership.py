@@ -4,7 +4,7 @@ import asyncio
 import itertools
 from datetime import UTC, datetime
 
-from extender.sandbox import objects, until
+from extender.sandbox import objects, probes, until
 from extender.sandbox.objects import name_of
 from extender.sandbox.processes import free_port
 from tests.support.lanes import in_lane, offer, strand
@@ -74,6 +74,7 @@ async def test_a_leader_that_cannot_renew_stops(cluster, api_proxy):
         await until(lambda fault=fault, since=fault.hits: fault.hits >= since + 2, "two more tries")
         assert await evenkeel.metric("rebalancer_leader") == 0
         assert not any(name.startswith(app) for name in evictions_asked(api_proxy))
+        assert "Standby" not in await probes.read(f"{evenkeel.url}/")
         fault.lift()
         await cluster.settles(app, {f"d-{app}": 1, f"s-{app}": 1}, evictions=1)
 

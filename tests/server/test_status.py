@@ -27,8 +27,8 @@ def small(**settings):
     return service.add(*spot, *(node(name, 8, zone="west", labels=PRICED) for name in ("d1", "d2")))
 
 
-def with_lease(service, holder="here_1234", stale=None):
-    lease = SimpleNamespace(holder=holder, stale_reason=lambda: stale)
+def with_lease(service, holder="here_1234", stale=None, is_read=True):
+    lease = SimpleNamespace(holder=holder, is_read=is_read, stale_reason=lambda: stale)
     service.page = StatusPage(service.sources._replace(scheduler_lease=lease), service.pacer)
     return service
 
@@ -116,6 +116,7 @@ async def test_the_schedulers_lease_outweighs_its_last_call():
     service = small()
     service.diagnosis.last_call = time()
     assert (await card(with_lease(service, stale="nobody renews it"), "scheduler"))[0] == "bad"
+    assert (await card(with_lease(service, stale="403", is_read=False), "scheduler"))[0] == "warn"
     service.diagnosis.last_call = time() - 3600
     assert (await card(with_lease(service), "scheduler"))[0] == "good"
 
@@ -131,6 +132,37 @@ async def test_a_standby_says_so_and_gives_the_way_to_the_leader():
     )
     notices = await section(service, "notices")
     assert "kubectl -n default port-forward pod/evenkeel-1 8888" in notices and "never called" not in notices
+    tone, said = await card(service.add(waiting("web", 40)), "scheduler")
+    assert tone == "warn" and "Pods are waiting" in said
+
+
+async def test_a_rebalancer_that_has_died_is_not_green():
+    service = lead(small())
+    service.probes.dead_tasks.append("rebalancer")
+    assert (await card(service, "rebalancer"))[0] == "bad"
+
+
+async def test_pods_that_a_pod_controls_are_listed_with_it():
+    driver, workers = replica("driver", "d1"), [replica("worker", "d1") for _ in range(2)]
+    del driver["metadata"]["ownerReferences"]
+    for pod in workers:
+        pod["metadata"]["ownerReferences"][0] |= {
+            "kind": "Pod",
+            "name": name_of(driver),
+            "uid": driver["metadata"]["uid"],
+        }
+    service = small().add(driver, *workers)
+    shown = await rows(service, "workload", workload=f"default/{name_of(driver)}")
+    assert {row.split()[0] for row in shown} == set(map(name_of, [driver, *workers])) and len(shown) == 3
+    (row,) = await rows(service, "workloads", q=f"pod:{name_of(workers[0])}")
+    assert " 3 3 0 3 " in row  # Replicas, on-demand, Pending, and the most on a node.
+
+
+async def test_a_node_being_emptied_that_the_plan_keeps_says_why_and_is_no_saving():
+    service = small().add(replica("solo", "d1"))
+    service.store.cluster.nodes.set_emptying("d1", True)
+    assert "0 nodes can go" in await section(lead(service), "saving")
+    assert "single replica" in (await rows(service, "nodes", q="state:emptying"))[0]
 
 
 @pytest.mark.parametrize(

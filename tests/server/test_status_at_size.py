@@ -8,6 +8,7 @@ import pytest
 
 from extender.model import kinds
 from extender.planning.workload import workload_name
+from extender.sandbox import until
 from extender.sandbox.objects import node
 from extender.server.status import page
 from extender.server.status.query import VIEWS, Query
@@ -92,6 +93,26 @@ async def test_viewers_share_one_page_and_a_crowd_is_turned_away(service, caller
     go_on.set()
     assert (await asyncio.gather(*crowd)).count((200, "page")) == page.WAITING_AT_MOST
     assert made == ["web"]
+
+
+async def test_a_page_that_its_viewer_has_given_up_on_is_not_made(service, caller):
+    made, go_on = [], asyncio.Event()
+
+    async def render(query):
+        made.append(query.q)
+        await go_on.wait()
+        return b"page"
+
+    service.page.render = render
+    first = asyncio.create_task(caller.get("/?q=w"))
+    await until(lambda: made)
+    reader, writer = await caller.send(b"GET /?q=we HTTP/1.1\r\nHost: evenkeel\r\n\r\n")
+    await until(lambda: service.page._waiting == 2)
+    writer.write_eof()
+    assert await reader.read() == b""
+    go_on.set()
+    await asyncio.gather(first, caller.get("/?q=web"))
+    assert made == ["w", "web"]
 
 
 async def test_it_is_read_only_and_takes_any_query(caller):

@@ -98,3 +98,32 @@ def test_it_keeps_the_latest_within_its_bounds_however_long_the_names_are():
         stored = sim.world.get("ConfigMap", CONFIG_MAP)["data"]
         assert len(moves(sim)) == history.MOVES_KEPT and stored["moves"].count("landed") == 2
         assert 0.8 < sum(map(len, stored.values())) / history_keeper.MOST_BYTES <= 1
+
+
+def test_a_node_that_goes_while_nobody_leads_counts_once_the_stored_history_is_read():
+    own = history.History()
+    own.note_removal("u", 100)
+    own.merge([], [history.PastNode("d1", "u", 50, 1.0)], 101)
+    assert own.nodes["u"].removed and own.changes
+
+
+def test_an_end_outlasts_a_start_that_was_stored_by_a_clock_that_is_ahead():
+    place = history.Place("d1")
+    start = history.PastMove("shop", "web-0", "u", "web", "Deployment", place, place, 200, 200, "started", "cheaper")
+    own, node = history.History(), history.PastNode("d1", "u", 200, 1.0)
+    own.merge([replace(start, at=150, outcome="landed", reason="")], [replace(node, at=150, removed=True)], 150)
+    own.merge([start], [node], 151)
+    assert [(move.outcome, move.reason) for move in own.moves.values()] == [("landed", "cheaper")]
+    assert own.nodes["u"].removed
+
+
+def test_an_idle_node_that_replacements_are_kept_off_is_not_our_saving():
+    with Simulation(consolidate="on") as sim:
+        sim.add_nodes("d1", "d2", "d3", cpu=4)
+        sim.deploy("web", 6, cpu=0.9)
+        sim.run(MINUTE)
+        sim.add_nodes("d4", cpu=4)
+        sim.install()
+        sim.run(HOUR)
+        assert {event.app for event in sim.events("Emptying")} == {"d1", "d4"}
+        assert [node.name for node in sim.evenkeel.replica.status.history.nodes.values()] == ["d1"]

@@ -14,7 +14,7 @@ from extender.model.pods import Pod
 from extender.planning.adoption import is_adopted, once_adopted
 from extender.planning.inputs import PlanInput
 from extender.planning.kept_nodes import KeptNode, kept_nodes
-from extender.planning.outlook import outlook
+from extender.planning.outlook import savings_of
 from extender.planning.planner import Planner
 from extender.planning.prices import Price
 from extender.planning.restarts import Restarts, restarts
@@ -116,7 +116,7 @@ def _adoption(inputs: PlanInput, progress: Progress, namespace: str | None) -> A
         return None
     plan = _plan(adopted, progress, "Planning as if all were adopted")
     moves = [m for m in plan.moves if namespace in (None, m.pod.shape.namespace) and not is_adopted(inputs, m.pod)]
-    return Adoption(moves, finish(outlook(adopted, plan)).savings) if moves else None
+    return Adoption(moves, finish(savings_of(adopted, plan))) if moves else None
 
 
 def _until(deadline: float, inputs: PlanInput, changes: Changes, progress: Progress) -> WhatIf | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from extender.controller.history import PastMove, Place
 from extender.controller.phases import Outcome
-from extender.controller.readiness import has_free_slot, waits_for
+from extender.controller.readiness import has_free_slot, is_urgent, waits_for
 from extender.model.pods import Pod
 from extender.model.units import format_duration
 from extender.planning.state import InFlightMove, Phase
@@ -141,7 +141,7 @@ class Moves:
         inputs, sources = self._inputs, self._sources
         if inputs.settings.rebalance != "on":
             return "EVENKEEL_REBALANCE=on"
-        if sources.status.paused:
+        if sources.status.paused.keys() - (inputs.state.pauses(inputs.now) if is_urgent(inputs, move) else ()):
             return "the pause to end"
         assert move.pod.shape.owner is not None
         workload = Workload.of(move.pod.shape.owner, inputs.cluster, inputs.catalog)

@@ -32,7 +32,7 @@ class Fate(NamedTuple):
 
 
 @dataclass(slots=True)
-class Load:
+class Requested:
     """Requests and allocatable amounts, of one node or of several."""
 
     pods: int = 0  # Without DaemonSets'.
@@ -42,13 +42,13 @@ class Load:
     memory_room: int = 0
 
     @classmethod
-    def of(cls, info: NodeInfo) -> "Load":
+    def of(cls, info: NodeInfo) -> "Requested":
         room = info.node.allocatable  # A pod that we cannot read stands in as a huge one.
         return cls(
             len(workload_pods(info)), min(info.cpu, room.cpu), room.cpu, min(info.memory, room.memory), room.memory
         )
 
-    def add(self, other: "Load") -> None:
+    def add(self, other: "Requested") -> None:
         for name in self.__slots__:
             setattr(self, name, getattr(self, name) + getattr(other, name))
 
@@ -58,10 +58,14 @@ class Pool:
     """The totals of one pool."""
 
     nodes: int = 0
-    load: Load = field(default_factory=Load)
-    cost: Price = field(default_factory=Price)
+    load: Requested = field(default_factory=Requested)
+    prices: list[Price] = field(default_factory=list)  # Of the nodes that are not idle.
     zones: Counter[str] = field(default_factory=Counter)
     selectors: dict[str, None] = field(default_factory=dict)  # Those of its selectors that match a node.
+
+    @property
+    def cost(self) -> Price:
+        return total(self.prices)
 
 
 class NodeRow(NamedTuple):
@@ -71,7 +75,7 @@ class NodeRow(NamedTuple):
     instance_type: str
     condition: str  # Empty if it is healthy and takes any pod.
     troubled: bool
-    load: Load
+    load: Requested
     price: Price
     fate: Fate
 
@@ -95,6 +99,7 @@ class Nodes:
         self.pools = {rank: Pool() for rank in range(reasons.inputs.cluster.nodes.on_demand + 1)}
         self.states: Counter[str] = Counter()
         self.causes: Counter[str] = Counter()  # Of the nodes that are kept.
+        self._idle: list[Price] = []
         self.cost = self.idle_cost = Price()  # As in `plan`, an idle node is not part of the cost.
         self._reasons, self._filter, self._hosts = reasons, Filter(query.q), hosts
 
@@ -109,6 +114,8 @@ class Nodes:
                 if name in self._hosts or not self._filter.unmet(unmet, state=row.condition):
                     self.listing.offer((SORTS[self.listing.sort](row), name), row)
             yield
+        self.cost = total(price for pool in self.pools.values() for price in pool.prices)
+        self.idle_cost = total(self._idle)
 
     def _row(self, info: NodeInfo) -> NodeRow:
         inputs, node = self._reasons.inputs, info.node
@@ -121,7 +128,7 @@ class Nodes:
             node.labels.get(INSTANCE_TYPE, ""),
             condition,
             bool(info.fault or info.suspicion),
-            Load.of(info),
+            Requested.of(info),
             price_of(info, inputs.settings),
             fate_of(info, self._reasons),
         )
@@ -137,10 +144,7 @@ class Nodes:
         self.states[row.fate.state] += 1
         if row.fate.cause:
             self.causes[row.fate.cause] += 1
-        if is_billed(info):
-            pool.cost, self.cost = total((pool.cost, row.price)), total((self.cost, row.price))
-        else:
-            self.idle_cost = total((self.idle_cost, row.price))
+        (pool.prices if is_billed(info) else self._idle).append(row.price)
 
 
 def fate_of(info: NodeInfo, reasons: Reasons) -> Fate:
@@ -151,11 +155,13 @@ def fate_of(info: NodeInfo, reasons: Reasons) -> Fate:
         if info.node.scale_down_disabled:
             return Fate("idle", f"it has no pods but DaemonSets', but is annotated {SCALE_DOWN_DISABLED}")
         return Fate("idle", "it has no pods but DaemonSets', so an autoscaler can remove it")
+    kept = outlook.kept.get(name) if outlook else None
     if group.emptying:
-        return Fate("emptying", f"new pods keep off it, and {many(len(workload_pods(info)), 'pod')} must still leave")
+        left = f"new pods keep off it, and {many(len(workload_pods(info)), 'pod')} must still leave"
+        return Fate("emptying", left, kept.stay.pod, kept.stay.reason) if kept else Fate("emptying", left)
     if outlook and outlook.goes(name):
         return Fate("can-go", "the plan moves all its pods, so that an autoscaler can remove it")
-    if outlook and (kept := outlook.kept.get(name)):
+    if kept:
         causes = ", and by ".join((kept.cause, *kept.other_causes))
         return Fate("kept", f"by {causes}", kept.stay.pod, kept.stay.reason, kept.cause)
     if not group.on_demand:

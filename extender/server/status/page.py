@@ -65,6 +65,8 @@ class StatusPage:
             self._waiting += 1
             try:
                 async with self._turn:  # One at a time: each would take a slice from every turn of the event loop.
+                    if request.transport is None:  # The browser has moved on, as it does at each key in the filter.
+                        return web.Response(status=408)
                     page = self._recent(query) or await self._render_and_keep(query)
             finally:
                 self._waiting -= 1
@@ -104,8 +106,8 @@ def gather(sources: Sources, query: Query, now: float) -> Generator[None, None, 
     if view == "workload":
         yield from one.steps()
     yield from nodes.steps()
-    moves = Moves(sources, reasons, query, one.spread.name if one.spread else None)
-    if view in ("overview", "moves", "history") or one.spread:
+    moves = Moves(sources, reasons, query, one.counts.name if one.counts else None)
+    if view in ("overview", "moves", "history") or one.counts:
         yield from moves.steps()
     yield from summary.count_pending()
     sources.diagnosis.review(synced=sources.freshness.good_for_placing)

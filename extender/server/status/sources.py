@@ -13,6 +13,8 @@ from extender.state.store import Store
 class SchedulerLease(Protocol):
     """The Lease of the scheduler that calls us."""
 
+    is_read: bool
+
     @property
     def holder(self) -> str: ...
 
@@ -20,7 +22,7 @@ class SchedulerLease(Protocol):
 
 
 class Sources(NamedTuple):
-    """The parts of the service that the page reads. It changes none of them."""
+    """The parts of the service that the page reads."""
 
     store: Store
     settings: Settings

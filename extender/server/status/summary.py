@@ -56,14 +56,18 @@ class Summary:
     def scheduler(self) -> Note:
         lease, last_call = self._sources.scheduler_lease, self._sources.diagnosis.last_call
         silent_for, pending = self._now - last_call, f"{many(self._untried + self._unschedulable, 'pod')} Pending"
-        if stale := lease and lease.stale_reason():
-            return Note("bad", "Not running", f"{pending}; {stale}")
+        if lease and (stale := lease.stale_reason()):
+            tone, title = ("bad", "Not running") if lease.is_read else ("warn", "Cannot read its Lease")
+            return Note(tone, title, f"{pending}; {stale}")
+        other = self._replica_with_the_scheduler()
+        if self._untried and other:  # We do not see its calls, so cannot tell a long queue from a halt.
+            return Note("warn", "Pods are waiting", f"{pending}. It leads in {other}")
         if self._untried and silent_for > _LATE_AFTER:
             waiting = f"{pending}. No scheduler has tried the oldest in {format_duration(self._longest_wait)}"
             return Note("bad" if self._longest_wait > _STUCK_AFTER else "warn", "Not scheduling", waiting)
         text = f"{many(self._unschedulable, 'pod')} unschedulable" if self._unschedulable else pending
         tone = "warn" if self._unschedulable else "good" if lease or silent_for < _RECENT else ""
-        if other := self._replica_with_the_scheduler():
+        if other:
             return Note(tone, "Runs in another replica", f"It leads in {other}; {text}")
         if last_call:
             return Note(tone, f"Called {ago(last_call, self._now)}", text)
@@ -74,6 +78,8 @@ class Summary:
     def rebalancer(self) -> Note:
         settings, status = self._sources.settings, self._sources.status
         mode = _MODES[settings.rebalance]
+        if "rebalancer" in self._sources.dead_tasks:
+            return Note("bad", "Stopped", "Its task has died")
         if self._sources.stands_by:
             return Note("info", "Standby", f"{mode}; the leader is {status.holder.rpartition('_')[0] or status.holder}")
         if settings.rebalance == "off":

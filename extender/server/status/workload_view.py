@@ -13,7 +13,7 @@ from extender.server.status.listing import Listing
 from extender.server.status.nodes import Fate, fate_of
 from extender.server.status.query import Query
 from extender.server.status.reasons import Reasons, Verdict
-from extender.server.status.workloads import Spread, Workloads, most_telling, worst_first
+from extender.server.status.workloads import WorkloadCounts, Workloads, most_telling, worst_first
 
 
 class PodRow(NamedTuple):
@@ -25,10 +25,10 @@ class PodRow(NamedTuple):
 
 
 class WorkloadView:
-    """The view of one workload. `spread` stays None if no workload of that name has a pod."""
+    """The view of one workload. `counts` stays None if no workload of that name has a pod."""
 
     def __init__(self, workloads: Workloads, reasons: Reasons, query: Query) -> None:
-        self.spread: Spread | None = None
+        self.counts: WorkloadCounts | None = None
         self.listing = Listing[Pod](query._replace(sort=""))
         self.rows: list[PodRow] = []
         self.zones: Counter[str] = Counter()
@@ -43,19 +43,18 @@ class WorkloadView:
 
     def steps(self) -> Steps:
         query, cluster = self._query, self._cluster
-        for name, spread in self._workloads.by_name.items():
+        for name, counts in self._workloads.by_name.items():
             if name.key == query.workload and query.kind in ("", name.kind):
-                self.spread = spread
+                self.counts = counts
                 break
             yield
-        pods = self.spread.pods(cluster) if self.spread else []
-        if not pods:
-            self.spread = None
+        pods = self.counts.pods(cluster) if self.counts else []
+        asked_for = next((pod for pod in pods if pod.name == query.pod), None)
+        if (chosen := asked_for or (yield from most_telling(pods, self._reasons))) is None:
+            self.counts = None
             return
+        yield from self._explain(chosen)
         self.ready, self.nodes = sum(pod.ready_since is not None for pod in pods), len({p.node for p in pods} - {""})
-        yield from self._explain(
-            next((p for p in pods if p.name == query.pod), None) or most_telling(pods, self._reasons)
-        )
         for key, pod in zip(worst_first(pods, self._reasons), pods, strict=True):
             self.listing.offer(key, pod)
             if zone := Place.of(pod.node, cluster.nodes).zone:

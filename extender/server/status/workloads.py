@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from extender.controller.history import Place
@@ -20,33 +21,36 @@ PROBLEMS_SHOWN = 20
 _MOVE_STATES = (MOVING, PLANNED, ONCE_ADOPTED)
 
 
-class Spread:
+class WorkloadCounts:
     """Where one workload's pods are. A rollout's revisions count as one."""
 
-    __slots__ = ("cheap", "members", "most", "name", "on_demand", "pending", "replicas")
+    __slots__ = ("bare", "cheap", "controllers", "most", "name", "on_demand", "pending", "replicas")
 
     def __init__(self, name: WorkloadName) -> None:
         self.name = name
-        self.members: list[str] = []  # The UIDs of its controllers, or of the bare pod that it is.
+        self.controllers: list[str] = []  # By UID.
+        self.bare = ""  # The UID of the bare pod of this name. It can be a controller too, as a Spark driver is.
         self.replicas = self.pending = self.on_demand = self.cheap = self.most = 0
 
     def pods(self, cluster: Cluster) -> list[Pod]:
-        if self.name.kind == "Pod":
-            return [cluster.pods[uid] for uid in self.members if uid in cluster.pods]
-        return [pod for uid in self.members for pod in cluster.replicas_of(uid)]
+        bare = [cluster.pods[self.bare]] if self.bare in cluster.pods else []
+        return bare + [pod for uid in self.controllers for pod in cluster.replicas_of(uid)]
 
     def count(self, cluster: Cluster, replicas: int, by_node: dict[str, int]) -> None:
+        """Adds the pods of one more controller, or the bare pod."""
+        if self.replicas:
+            self.most = max(Counter(pod.node for pod in self.pods(cluster) if pod.node).values(), default=0)
+        else:
+            self.most = max(by_node.values(), default=0)
         self.replicas += replicas
         self.pending += replicas - sum(by_node.values())
-        self.most = max(self.most, *by_node.values(), 0)
-        infos, on_demand = cluster.node_infos, cluster.nodes.on_demand
         for node, count in by_node.items():
-            if node in infos and (pool := infos[node].group.pool) >= 0:
-                self.on_demand += count * (pool == on_demand)
-                self.cheap += count * (pool < on_demand)
+            if info := cluster.node_infos.get(node):
+                self.on_demand += count * info.group.on_demand
+                self.cheap += count * info.group.cheap
 
 
-SORTS: dict[str, Callable[[Spread], object]] = {
+SORTS: dict[str, Callable[[WorkloadCounts], object]] = {
     "on-demand": lambda each: -each.on_demand,
     "name": lambda each: 0,
     "replicas": lambda each: -each.replicas,
@@ -58,7 +62,7 @@ SORTS: dict[str, Callable[[Spread], object]] = {
 class WorkloadRow(NamedTuple):
     """A workload, with the verdict on the pod that says most about it."""
 
-    spread: Spread
+    counts: WorkloadCounts
     moves: int
     verdict: Verdict
 
@@ -67,7 +71,7 @@ class Workloads:
     """Every workload in the cache, once `survey` has run."""
 
     def __init__(self, inputs: PlanInput) -> None:
-        self.by_name: dict[WorkloadName, Spread] = {}
+        self.by_name: dict[WorkloadName, WorkloadCounts] = {}
         self.bound = self.cheap = 0  # Pods.
         self.bad_annotations: dict[str, None] = {}
         self._cluster, self._catalog = inputs.cluster, inputs.catalog
@@ -92,19 +96,22 @@ class Workloads:
                 self.bad_annotations[f"{pod.shape.namespace}/{whose}: {problem}"] = None
         if replicas and not is_node_bound(samples[0].shape):
             name = workload_name(samples[0], self._catalog)
-            spread = self.by_name.get(name) or self.by_name.setdefault(name, Spread(name))
-            cheap_before = spread.cheap
-            spread.members.append(uid)
-            spread.count(self._cluster, replicas, by_node)
+            counts = self.by_name.get(name) or self.by_name.setdefault(name, WorkloadCounts(name))
+            cheap_before = counts.cheap
+            if samples[0].shape.owner:
+                counts.controllers.append(uid)
+            else:
+                counts.bare = uid
+            counts.count(self._cluster, replicas, by_node)
             self.bound += sum(by_node.values())
-            self.cheap += spread.cheap - cheap_before
+            self.cheap += counts.cheap - cheap_before
 
 
 class WorkloadList:
     """The workloads that have a pod which the filter keeps. `hosts` are the nodes of those pods."""
 
     def __init__(self, workloads: Workloads, reasons: Reasons, query: Query) -> None:
-        self.listing = Listing[Spread](query, SORTS)
+        self.listing = Listing[WorkloadCounts](query, SORTS)
         self.rows: list[WorkloadRow] = []
         self.hosts: set[str] = set()
         self._workloads, self._reasons, self._cluster = workloads, reasons, reasons.inputs.cluster
@@ -112,22 +119,24 @@ class WorkloadList:
         self._unmet_by_node: dict[str, Unmet] = {}
 
     def select(self) -> Steps:
-        for spread in self._workloads.by_name.values():
-            if not self._filter.words or (yield from self._keeps(spread)):
-                self.listing.offer((SORTS[self.listing.sort](spread), spread.name), spread)
+        for counts in self._workloads.by_name.values():
+            if not self._filter.words or (yield from self._keeps(counts)):
+                self.listing.offer((SORTS[self.listing.sort](counts), counts.name), counts)
             yield
 
     def explain(self) -> Steps:
-        for spread in self.listing.items():
-            if pods := spread.pods(self._cluster):
-                states = [self._reasons.state_of(pod.uid) for pod in pods]
-                verdict = self._reasons.verdict(most_telling(pods, self._reasons))
-                self.rows.append(WorkloadRow(spread, sum(state in _MOVE_STATES for state in states), verdict))
+        for counts in self.listing.items():
+            pods, moves = counts.pods(self._cluster), 0
+            for pod in pods:
+                moves += self._reasons.state_of(pod.uid) in _MOVE_STATES
+                yield
+            if worst := (yield from most_telling(pods, self._reasons)):
+                self.rows.append(WorkloadRow(counts, moves, self._reasons.verdict(worst)))
             yield
 
-    def _keeps(self, spread: Spread) -> Generator[None, None, bool]:
-        unmet, kept = self._filter.unmet_by_workload(spread.name), False
-        for pod in spread.pods(self._cluster):
+    def _keeps(self, counts: WorkloadCounts) -> Generator[None, None, bool]:
+        unmet, kept = self._filter.unmet_by_workload(counts.name), False
+        for pod in counts.pods(self._cluster):
             if pod.node not in self._unmet_by_node:
                 place = Place.of(pod.node, self._cluster.nodes)
                 self._unmet_by_node[pod.node] = self._filter.unmet_by_place(self._filter.words, place)
@@ -139,8 +148,15 @@ class WorkloadList:
         return kept
 
 
-def most_telling(pods: list[Pod], reasons: Reasons) -> Pod:
-    return min(zip(worst_first(pods, reasons), pods, strict=True), key=lambda pair: pair[0])[1]
+def most_telling(pods: list[Pod], reasons: Reasons) -> Generator[None, None, Pod | None]:
+    """The worst placed of the pods, as it is in the cache when the steps end."""
+    worst: tuple[tuple[object, ...], str] | None = None
+    for key, pod in zip(worst_first(pods, reasons), pods, strict=True):
+        worst = min(worst or (key, pod.uid), (key, pod.uid))
+        yield
+    # It may have gone meanwhile, and then any other will do.
+    uids = chain([worst[1]] if worst else (), (pod.uid for pod in pods))
+    return next(filter(None, map(reasons.inputs.cluster.pods.get, uids)), None)
 
 
 def worst_first(pods: list[Pod], reasons: Reasons) -> Iterator[tuple[object, ...]]:
