@@ -127,7 +127,7 @@ RULES = {
     "a workload stops after three misses": ([NO_WORKLOAD_BACKOFF], refused_target, None),
     # The target's wait is as long as the workload's, and so covers for it.
     "a miss backs its workload off": ([NO_WORKLOAD_BACKOFF, NO_NODE_BACKOFF], refused_target, "backs its workload off"),
-    "the back-off doubles": ([stub(state.StateConfigMap, "_wait_after", 300.0)], refused_target, None),
+    "the back-off doubles": ([stub(state, "backoff_after", 300.0)], refused_target, None),
     "many misses pause all moves": (
         [stub(RebalancerState, "pauses", {})],
         cases.test_misses_of_several_workloads_pause_all_moves_for_an_hour,
