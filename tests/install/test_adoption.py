@@ -36,7 +36,7 @@ async def test_a_dry_run_shows_what_adoption_would_bring_and_marks_it(cluster, r
         return [event for event in await cluster.events("WouldMove") if event["note"].startswith("once adopted")]
 
     async def shown():
-        return (await probes.read(f"{evenkeel.url}/")).count(">once adopted<") == 4
+        return (await probes.read(f"{evenkeel.url}/?view=moves")).count(">once adopted<") == 4
 
     await until(told, "an Event")
     await until(shown, "the page to show the moves")
