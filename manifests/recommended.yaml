@@ -13,6 +13,10 @@ rebalance:
   # duration: 8h
   # timeZone: Europe/Berlin
 
+# Room for the costliest request beside the largest cluster.
+resources:
+  limits: {memory: 640Mi}
+
 env:
   # Every workload keeps a replica off the spot nodes, unless its Namespace or its pods say otherwise.
   EVENKEEL_MIN_ON_DEMAND: 1

@@ -19,8 +19,9 @@ from tests.server.process import serving
 from tests.server.rig import replica, request_head, status_of
 
 POD = orjson.dumps(replica("web"))
-CHART = yaml.safe_load((Path(__file__).parents[2] / "manifests/chart/values.yaml").read_text())
-LARGEST_CACHE = 200e6  # What 150,000 pods and the rebalancer add to a process with an empty cache.
+MANIFESTS = Path(__file__).parents[2] / "manifests"
+# What 100,000 and 150,000 pods add to a process with an empty cache, with the rebalancer and the status page.
+LARGEST_CACHE = {"chart/values.yaml": 200e6, "recommended.yaml": 290e6}
 
 
 def full_nodes(count):
@@ -91,7 +92,9 @@ async def test_no_request_takes_the_process_past_the_charts_memory_limit():
         assert (await caller.post("filter", b"x", headers={"Content-Encoding": "gzip"}))[0] == 415
 
         assert "Traceback" not in evenkeel.log()
-        assert 1e6 * peak_memory_mb(evenkeel) + LARGEST_CACHE < parse_quantity(CHART["resources"]["limits"]["memory"])
+        for values, cache in LARGEST_CACHE.items():
+            limit = yaml.safe_load((MANIFESTS / values).read_text())["resources"]["limits"]["memory"]
+            assert 1e6 * peak_memory_mb(evenkeel) + cache < parse_quantity(limit)
 
 
 async def test_stalled_clients_hold_nobody_up(caller):
