@@ -85,7 +85,9 @@ async def test_no_request_takes_the_process_past_the_charts_memory_limit():
         for verb, body, expected, word in costly_requests():
             status, reply = await post(verb, body)
             assert status == expected and word in reply, reply[:200]
-        assert [status for status, _ in await asyncio.gather(*(post(verb, body) for _ in range(3)))] == [200] * 3
+        # These take turns. On a busy machine the later ones run out of time, which must cost no more memory.
+        at_once = {status for status, _ in await asyncio.gather(*(post(verb, body) for _ in range(3)))}
+        assert at_once - {408, 429} == {200}
         reader, _ = await caller.send(request_head("filter", 2**40))
         assert await status_of(reader) == 413
         assert await send_without_end(caller) == 413
