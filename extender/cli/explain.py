@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import os
 
 from extender.cli import snapshot
 from extender.cli.flags import add_reading_flags
@@ -27,6 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if not (args.files or args.filename) and args.pod.endswith((".json", ".yaml", ".yml")) and os.path.isfile(args.pod):
+        raise UserError(printable(f"{args.pod} is a file; name the pod first: evenkeel explain POD {args.pod}"))
     seen = snapshot.load(args)
     pod = _find(seen, args.pod, args.namespace)
     cluster, live_kinds = seen.inputs.cluster, seen.inputs.settings.live_node_kinds

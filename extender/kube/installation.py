@@ -24,5 +24,6 @@ async def find_state(client: Client, namespace: str) -> Json | None:
         raise
     if len(found) > 1:
         places = ", ".join(item["metadata"]["namespace"] for item in found)
-        raise UserError(f"the ConfigMap {CONFIG_MAP} exists in {places}; choose one with EVENKEEL_NAMESPACE")
+        hint = "set EVENKEEL_NAMESPACE to the one that Evenkeel runs in, or delete those left by earlier runs"
+        raise UserError(f"the ConfigMap {CONFIG_MAP} exists in {places}; {hint}")
     return found[0] if found else None

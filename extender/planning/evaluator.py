@@ -132,7 +132,7 @@ class MoveEvaluator:
         refusal = (
             objections.bad_target(own, there, source, target, motive)
             or (objections.gathers(name) if 0 < ranking.siblings.total == there.on_node and not source.fault else None)
-            or self._refills(target, motive)
+            or self._refills(ranking, target, motive)
             or objections.strands(cluster, fit, source, target)
             or objections.breaks_spread(cluster, model, source, target, motive)
             or (None if surging else self._checks.method_refusal(pod.shape, workload, obstacle))
@@ -255,7 +255,7 @@ class MoveEvaluator:
         cluster, policy = self.inputs.cluster, self.inputs.settings.policy
         return _wanted(Ranking(cluster, policy, pod, ignoring_spot_risk=True), source, candidates)
 
-    def _refills(self, target: NodeInfo, motive: Motive) -> Refusal | None:
+    def _refills(self, ranking: Ranking, target: NodeInfo, motive: Motive) -> Refusal | None:
         name = target.node.name
         if target.group.emptying and (motive in GAINS or motive is Motive.PREFERENCE):
             return objections.refills(target)
@@ -263,7 +263,7 @@ class MoveEvaluator:
             return None
         if target.group.packs and (name in self.spared or not is_occupied(target)):
             return Block.EMPTYING, f"moving it would keep {name}, which is empty or could be emptied"
-        return objections.refills(target) if name in self.not_to_refill else None
+        return objections.refills_for_spread(ranking, target) if name in self.not_to_refill else None
 
     def _wait(self, fit: Fit, target: NodeInfo) -> Refusal | None:
         name = target.node.name

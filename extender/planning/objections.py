@@ -14,6 +14,7 @@ from extender.state.cluster import Cluster
 from extender.state.nodes import NodeGroup, NodeInfo
 
 FULL = "is full, counting 100m and 200Mi for each container that has no request"
+_FLOOR = "its workload's min-on-demand floor needs it on an on-demand node"
 
 
 def loss(own: Terms, there: Terms, target: NodeInfo, *, must_leave: bool = False) -> str | None:
@@ -78,7 +79,7 @@ def nowhere_cheaper(cluster: Cluster, ranking: Ranking, fit: Fit, pod: Pod, *, c
         return Block.NO_FIT, "it fits on no cheaper node"
     there = ranking.terms(best)
     if there.misses_floor > own.misses_floor:
-        return Block.NO_GAIN, "its workload's min-on-demand floor needs it on an on-demand node"
+        return Block.NO_GAIN, _FLOOR
     if there.avoided_spot or there.gathers_on_spot:
         return too_risky(pod, there, best, fit)
     worse = loss(own, there, best) or (FULL if there.full else "ranks no higher for it")
@@ -87,6 +88,12 @@ def nowhere_cheaper(cluster: Cluster, ranking: Ranking, fit: Fit, pod: Pod, *, c
 
 def refills(target: NodeInfo) -> Refusal:
     return Block.EMPTYING, f"moving it would refill {target.node.name}, which is being emptied"
+
+
+def refills_for_spread(ranking: Ranking, target: NodeInfo) -> Refusal:
+    """The node need not be one that can be emptied: it is enough that pods leave it for a cheaper pool."""
+    why = f"spreading it would refill {target.node.name}, which pods leave for a cheaper pool"
+    return Block.EMPTYING, f"{_FLOOR}, and {why}" if ranking.below_floor else why
 
 
 def breaks_spread(cluster: Cluster, pod: Pod, source: NodeInfo, target: NodeInfo, motive: Motive) -> Refusal | None:

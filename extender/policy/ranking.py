@@ -67,13 +67,13 @@ class Ranking:
         floor = policy.floor if shape.rules.floor is None else shape.rules.floor
         # The default floor is for workloads. A pod with no controller has one only if it asks.
         has_floor = floor != _NO_FLOOR and bool(shape.owner or shape.rules.floor)
-        self._below_floor = has_floor and siblings.on_demand < floor.of(siblings.total + 1)
+        self.below_floor = has_floor and siblings.on_demand < floor.of(siblings.total + 1)
         self._undisturbable = shape.undisturbable and not ignoring_spot_risk
         self._avoids_spot = shape.avoids_spot and not ignoring_spot_risk
         sole = None if ignoring_spot_risk else cluster.node_infos.get(siblings.sole_node())
         self._sole_spot_node = sole.node.name if sole and sole.group.spot else ""
         self.minds_spot_risk = bool(self._undisturbable or self._avoids_spot or self._sole_spot_node)
-        self._at_risk = self._below_floor or self.minds_spot_risk
+        self._at_risk = self.below_floor or self.minds_spot_risk
         self._grounds: dict[NodeInfo, Merit] = {}
 
     def standing(self, info: NodeInfo) -> tuple[Merit, Load]:
@@ -211,7 +211,7 @@ class Ranking:
     def _risks(self, group: NodeGroup, name: str | None) -> tuple[bool, bool, bool]:
         """The safety rules: the floor, keeping off spot, and not having every replica on one spot node."""
         return (
-            self._below_floor and not group.counts_for_floor,
+            self.below_floor and not group.counts_for_floor,
             self._avoids_spot and group.spot,
             name == self._sole_spot_node,
         )

@@ -9,7 +9,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from extender.errors import UserError
+from extender.errors import SettingsError, UserError
 
 KUBERNETES_RELEASES = ("1.29.4", "1.30.3", "1.31.4", "1.32.3", "1.33.4", "1.34.3")
 ETCD_RELEASE = "3.4.16"
@@ -24,7 +24,7 @@ def kubernetes_release() -> str:
     for release in KUBERNETES_RELEASES:
         if wanted.removeprefix("v") in (release, release.rpartition(".")[0]):
             return release
-    raise UserError(f"EVENKEEL_SANDBOX_VERSION is {wanted!r}; it takes one of {', '.join(KUBERNETES_RELEASES)}")
+    raise SettingsError(f"EVENKEEL_SANDBOX_VERSION is {wanted!r}; it takes one of {', '.join(KUBERNETES_RELEASES)}")
 
 
 async def control_plane_binaries() -> Path:

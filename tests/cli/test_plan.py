@@ -152,6 +152,11 @@ def test_explain_finds_a_pod_however_it_is_named(evenkeel, example, words):
     assert evenkeel("explain", *words, "-f", example).out.startswith("shop/postgres-0 is on on-demand-2.")
 
 
+def test_explain_with_a_file_and_no_pod_says_what_is_missing(evenkeel, example):
+    status, _, err = evenkeel("explain", example)
+    assert status == 1 and "name the pod first" in err
+
+
 @pytest.mark.parametrize("words", [["postgres"], ["postgers-0"], ["postgres-0", "-n", "other"]])
 def test_explain_suggests_the_pod_that_was_meant(evenkeel, example, words):
     status, _, err = evenkeel("explain", *words, example)

@@ -131,6 +131,15 @@ def test_the_emptiest_node_is_emptied_first_and_spread_does_not_refill_it():
     assert (routes(made), blocks(made)) == ([("d2", "s1")] * 2, {"no-fit"})
 
 
+def test_a_pod_that_the_floor_holds_is_told_so_and_a_node_that_stays_is_not_said_to_be_emptied():
+    web = replicas("web", {"d1": 3, "d2": 3}, annotations={"evenkeel/min-on-demand": "50%"})
+    pinned = [replicas(node, {node: 1}, annotations={"evenkeel/rebalance": "off"}) for node in ("d1", "d2")]
+    made = plan(nodes("s1", "s2"), nodes("d1", "d2"), web, *pinned)
+    [reason] = {stay.reason for stay in made.stays if stay.pod.name.startswith("web")}
+    assert len(made.moves) == 3 and not made.emptied
+    assert "min-on-demand floor" in reason and "emptied" not in reason
+
+
 def test_no_node_is_added_for_one_that_the_autoscaler_may_not_remove():
     cluster, web = nodes("d1", "d2"), replicas("web", {"d1": 2, "d2": 2})
     cluster[0]["metadata"]["annotations"] = {"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}

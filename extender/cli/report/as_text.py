@@ -50,6 +50,7 @@ def _print_overview(report: Report) -> None:
     if rows := overview.option_rows(report):
         header = ("WITH A FURTHER SETTING", "SAVES MORE A MONTH", "NODES GO", "ADDED", "MOVES", "WHOLLY ON SPOT")
         table(header, rows, numbers=range(1, 6))
+        say("  The counts are those of the whole plan with that setting.")
     if skipped := overview.options_skipped(report):
         say(f"  {skipped}")
     say()

@@ -45,7 +45,7 @@ def scope(report: Report) -> list[str]:
         share = f" ({len(report.moves):,} of the moves)" * bool(report.plan.moves)
         said.append(f"Pods and risks are shown for {report.namespace} alone{share}, and costs for the cluster.")
     if seen.as_if_adopted:
-        said.append("This is what adoption would bring: it takes every workload of the default scheduler for ours.")
+        said.append("This is what adoption would bring, if Evenkeel placed every workload of the default scheduler.")
     if adoption and report.plan.moves:
         said.append(_once_adopted(report, adoption))
     if adoption:
